@@ -72,6 +72,15 @@ class FactsIndex:
         return dict(found)
 
     @cached_property
+    def decorated(self) -> Mapping[int, int]:
+        """For each decorator, its function or class."""
+        functions, classes = self._facts.functions.items(), self._facts.classes.items()
+        return {
+            **{decorator: term for term, each in functions for decorator in each.decorators},
+            **{decorator: term for term, each in classes for decorator in each.decorators},
+        }
+
+    @cached_property
     def exported_names(self) -> Mapping[int, Sequence[str]]:
         """For each term, the names that the module or a class has for it."""
         found = defaultdict(list)
@@ -109,6 +118,15 @@ class FactsIndex:
         if term.kind == "parameter":
             return self.parameters[index][0]
         return self._functions_of_blocks[term.block]
+
+    def is_conditional(self, index: int) -> bool:
+        """Whether a term's function can run to its end without it."""
+        block = self._facts.blocks[self._facts.terms[index].block]
+        while block.kind not in ("module", "function"):
+            if block.kind in ("then", "else") and block.terms[0] not in self.tests_that_raise:
+                return True
+            block = self._facts.blocks[block.parent]
+        return False
 
     def calls_of(self, callee: int) -> Iterator[int]:
         terms = self._facts.terms

@@ -25,6 +25,12 @@ class Loop(make()):
     weight = torch.ones(2)
 result = Loop().weight
 """,
+    "a sequence that holds itself": """
+class Nest(torch.nn.Sequential):
+    def __init__(self, depth):
+        super().__init__(torch.nn.ReLU(), torch.nn.Sequential(Nest(depth - 1)), Nest(depth - 2))
+result = Nest(3)(torch.ones(2))
+""",
     "a long chain": "result = torch.ones(2)\n" + "result = result + 1\n" * 3000,
     "a long sum": "x = torch.ones(2)\nresult = " + " + ".join(["x"] * 300) + "\n",
     "many branches": "result = torch.ones(2)\nif result: pass\n" + "elif result: pass\n" * 400,

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from obelisk_lint.atlas import Entry
-from obelisk_lint.graph.inference import objects
+from obelisk_lint.graph.inference import objects, registries
 from obelisk_lint.graph.inference.annotations import annotated
 from obelisk_lint.graph.inference.classes import (
     computes_with_tensors,
@@ -44,6 +44,7 @@ from obelisk_lint.graph.inference.values import (
     Namespace,
     Partial,
     Plain,
+    Registry,
     Table,
     Tensor,
     Value,
@@ -72,6 +73,8 @@ def attribute(frame: Frame, index: int, owner: Value, name: str) -> Value:
             return _of_class(frame, index, owner, name)
         case Built():
             return objects.attribute(frame, index, owner, name)
+        case Registry():
+            return registries.attribute(frame, index, owner, name)
     return _of_simple_value(owner, name)
 
 

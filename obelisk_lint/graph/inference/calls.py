@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from obelisk_lint.frontend.facts import Term
-from obelisk_lint.graph.inference import containers, objects
+from obelisk_lint.graph.inference import containers, objects, registries
 from obelisk_lint.graph.inference.annotations import class_instance
 from obelisk_lint.graph.inference.attributes import torch_base
 from obelisk_lint.graph.inference.binding import gather_call, method, runs_as
 from obelisk_lint.graph.inference.classes import (
-    added_modules,
     computes_with_tensors,
-    inherits,
+    is_plain_sequence,
+    layers_of,
     stored_value,
 )
 from obelisk_lint.graph.inference.functions import call_function, follows_arguments, returned_to_any
@@ -40,6 +40,7 @@ from obelisk_lint.graph.inference.values import (
     Method,
     Partial,
     Plain,
+    Registry,
     Returning,
     Table,
     Tensor,
@@ -48,6 +49,7 @@ from obelisk_lint.graph.inference.values import (
     join,
     option,
     options,
+    tensor_in,
 )
 from obelisk_lint.graph.model import Confidence
 
@@ -59,6 +61,10 @@ _DISTRIBUTION_METHODS = frozenset({"log_prob", "rsample", "sample", "entropy", "
 
 
 def evaluate_call(frame: Frame, index: int, term: Term) -> Value:
+    return registries.as_registry(frame.module, index, _result(frame, index, term))
+
+
+def _result(frame: Frame, index: int, term: Term) -> Value:
     callee = frame.value(term.inputs[0])
     if frame.records and _is_out_of_sight(frame, callee):
         _hand_over(frame, index)
@@ -188,6 +194,8 @@ def invoke(callee: Value, call: Call) -> Value:
             return _call_any(callee, call)
         case Partial():
             return invoke(callee.callee, _with_partial(callee, call))
+        case Registry():
+            return invoke(callee.holder, call)
         case Returning():
             return callee.result
         case Items(sequential=True):
@@ -222,6 +230,8 @@ def _call_method(receiver: Value, name: str, call: Call) -> Value:
             return array_method(receiver, name, call)
         case Plain():
             return plain_method(receiver, name, call)
+        case Registry():
+            return registries.find(receiver, call, [call.first])
         case Instance() if name == "__init__":
             _build_base(receiver.of, call)
             return NONE
@@ -244,13 +254,22 @@ def _build_base(cls: Class, call: Call) -> None:
 def _call_instance(instance: Instance, call: Call) -> Value:
     if function := runs_as(instance):
         return call_function(function, call)
-    if inherits(instance.of, "torch.nn.Sequential"):
-        layers = Items(added_modules(instance), sequential=True)
-        return objects.call_in_sequence(layers, call)
+    if is_plain_sequence(instance):
+        return _call_layers(instance, call)
     base = torch_base(call.frame, instance.of)
     if base is not None and computes_with_tensors(instance.of):
         return objects.call_method(Built(base), "forward", call)
     return UNKNOWN
+
+
+def _call_layers(instance: Instance, call: Call) -> Value:
+    """An optional layer of another file's class is answered for there, where it is built."""
+    is_own = instance.of.module is call.frame.module
+    results = []
+    for layer, always in layers_of(instance).items():
+        each = call if always or is_own else replace(call, confidence="possible")
+        results.append(objects.call_in_sequence(Items(layer, sequential=True), each))
+    return tensor_in(join(results)) or UNKNOWN
 
 
 def evaluate_mutated(frame: Frame, index: int, term: Term) -> Value:

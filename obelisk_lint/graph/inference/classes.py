@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 from obelisk_lint.graph.inference.values import (
     UNKNOWN,
@@ -12,9 +13,9 @@ from obelisk_lint.graph.inference.values import (
     External,
     Hint,
     Instance,
+    Items,
     Value,
     escaped,
-    join,
     options,
 )
 
@@ -107,13 +108,38 @@ def stored_value(instance: Instance, name: str) -> Value | None:
     return frame.solve(key, lambda key: frame.gather(key, values), key)
 
 
-def added_modules(instance: Instance) -> Value:
-    """The layers that a subclass of nn.Sequential gives itself."""
-    names = [
-        name for cls in _searched(instance) for name in cls.module.facts.classes[cls.term].fields
-    ]
-    stored = join(stored_value(instance, name) or UNKNOWN for name in dict.fromkeys(names))
-    return join(each for each in options(stored) if type(each) in (Built, Instance))
+def is_plain_sequence(instance: Instance) -> bool:
+    """Whether it is of a subclass of nn.Sequential that leaves the calling to PyTorch."""
+    overrides = find_member(instance, "forward") or find_member(instance, "__call__")
+    return not overrides and inherits(instance.of, "torch.nn.Sequential")
+
+
+def layers_of(sequence: Instance) -> dict[Value, bool]:
+    """The layers in it at any depth, and whether each is always there."""
+    found: dict[Value, bool] = {sequence: True}
+    holders: list[Instance | Items] = [sequence]
+    layers: list[Value] = []
+    for holder in holders:
+        held = _added(holder) if isinstance(holder, Instance) else [(holder.element, True)]
+        for each, always in ((each, always) for some, always in held for each in options(some)):
+            is_new = each not in found
+            found[each] = found.get(each, False) or (always and found[holder])
+            if not is_new:
+                continue
+            if (type(each) is Items and each.sequential) or (
+                type(each) is Instance and is_plain_sequence(each)
+            ):
+                holders.append(each)
+            elif type(each) in (Built, Instance):
+                layers.append(each)
+    return {layer: found[layer] for layer in layers}
+
+
+def _added(instance: Instance) -> Iterator[tuple[Value, bool]]:
+    for cls in _searched(instance):
+        module = cls.module
+        for store in chain.from_iterable(module.facts.classes[cls.term].fields.values()):
+            yield escaped(module.top.value(store)), not module.index.is_conditional(store)
 
 
 def declared_fields(cls: Class) -> dict[str, int]:

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from obelisk_lint.atlas.model import Argument, Arguments, Kind, Reach
 from obelisk_lint.frontend.facts import Term
+from obelisk_lint.graph.inference import registries
 from obelisk_lint.graph.inference.annotations import is_type, subscripted
 from obelisk_lint.graph.inference.binding import method
 from obelisk_lint.graph.inference.containers import look_up, with_element, with_entry
@@ -24,6 +25,7 @@ from obelisk_lint.graph.inference.values import (
     Instance,
     Items,
     Plain,
+    Registry,
     Table,
     Tensor,
     Value,
@@ -53,6 +55,8 @@ def _read(call: Call, container: Value, whole: Value, indices: Sequence[int]) ->
         return (
             subscripted(frame, container, keys) if container != External("os.environ") else UNKNOWN
         )
+    if type(container) is Registry:
+        return registries.find(container, call, keys)
     if type(container) is Instance:
         function = method(container, "__getitem__")
         return call_function(function, call.just(keys[0])) if function else UNKNOWN

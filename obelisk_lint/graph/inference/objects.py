@@ -81,7 +81,8 @@ def build(entry: Entry, call: Call, with_purpose: bool = True) -> Built:
     bases = tuple(each for each in wrapped if each.entry.role == entry.role == "distribution")
     built = Built(entry, arguments, kept, (frame.module, call.index), call.confidence, bases)
     dtype = named_dtype(call.keywords.get("dtype", NONE))
-    site = Operation("module", call.confidence, entry.api, (), frozenset(), arguments=arguments)
+    confidence = "likely" if _is_on_offer(entry, call) else call.confidence
+    site = Operation("module", confidence, entry.api, (), frozenset(), arguments=arguments)
     site = site._replace(dtype=dtype, dtypes=frozenset(filter(None, [dtype])), converts=bool(dtype))
 
     if entry.role == "distribution":
@@ -104,6 +105,19 @@ def build(entry: Entry, call: Call, with_purpose: bool = True) -> Built:
             call.index, site._replace(reaches=reaches, spells=frozenset(spells), built=built)
         )
     return built
+
+
+def _is_on_offer(entry: Entry, call: Call) -> bool:
+    """A table of classes counts as the `if` chain that it replaces would, but in one place.
+
+    That is the file that lists them, or the function that builds one for its caller.
+    """
+    if call.confidence != "possible" or not call.frame.records:
+        return False
+    index, terms = call.frame.module.index, call.frame.terms
+    users = (user for alias in index.aliases(call.index) for user in index.users[alias])
+    is_returned = any(terms[user].kind == "return" for user in users)
+    return is_returned or entry.api.rpartition(".")[2] in index.attributes
 
 
 def build_container(name: str, call: Call) -> Value | None:

@@ -115,6 +115,15 @@ class Table(Value):
 
 
 @dataclass(frozen=True, slots=True)
+class Registry(Value):
+    """An object that its file registers things with."""
+
+    module: Module
+    entries: tuple[tuple[str, int], ...]  # each name, in lower case, with its term
+    holder: Value  # what the object is besides
+
+
+@dataclass(frozen=True, slots=True)
 class External(Value):
     """Something from outside the project, by its dotted name."""
 
