@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import wraps
+from itertools import chain
 
 from obelisk_lint.checks.cuda_uses import (
     DO_NOTHING,
@@ -24,6 +25,8 @@ _MEANT_FOR_NVIDIA = re.compile(
     r"|(^|_)(rocm|hip|amd)(_|$)",  # where CUDA's names are right too
     re.I,
 )
+_CUDA_BACKEND = re.compile(r"(accelerator|backend|device|platform)s?/cuda(\.py$|/)")
+_CHECKS_REQUIREMENTS = re.compile(r"valid|check|require")
 _COUNTS = ("device_count", "default_generators", "is_initialized")
 _SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
 _SEED_ALL = ("torch.manual_seed", "torch.random.manual_seed")
@@ -72,7 +75,7 @@ def excuse(context: Context, member: Mention | Spelling) -> str | None:
 
 
 def _for_any_target(context: Context, member: Mention | Spelling) -> _Excuses:
-    owner = context.graph.owner(member).name.rpartition(".")[2]
+    owner = _owner_name(context, member)
     behind = member.guard.tests_for_cuda(context.target)
     excuses: _Excuses = {
         "It is only a fallback, as for an older PyTorch.": member.guard.is_fallback,
@@ -101,16 +104,61 @@ def _with_no_target(context: Context, member: Mention | Spelling) -> _Excuses:
         "The program runs without it.": member.guard.tests_for_cuda(None),
         "Other accelerators have branches of their own.": rivals - NOT_A_RIVAL - {"rocm", "meta"},
         "This module serves a package for NVIDIA's cards.": adapted and adapted.needs_nvidia,
+        "This module is one backend among others.": _CUDA_BACKEND.search(context.graph.path),
+        "It belongs to a feature that refuses other devices.": _is_refused(context, member),
     }
     if isinstance(member, Spelling):
         excuses["It is a default, which a caller can replace."] = member.as_default == "uncalled"
+        excuses["It ends up with a choice of device that is reported."] = _joins_a_choice(
+            context, member
+        )
     else:
-        counts = member.name.rpartition(".")[2] in _COUNTS
-        is_asked = counts and member.is_in_a_test and member.decides is None
-        excuses["It only tests for CUDA."] = is_asked
+        name, owner = member.name.rpartition(".")[2], _owner_name(context, member)
+        is_asked = (name in _COUNTS and member.is_in_a_test) or member.is_a_truth
+        excuses["It only tests for CUDA."] = is_asked and member.decides is None
+        is_harmless = name in DO_NOTHING | SAY_NOTHING and member.name.startswith("torch.cuda.")
+        excuses[f"`{owner}` is about CUDA alone."] = is_harmless and "cuda" in owner.lower()
         excuses["Its device is reported above."] = _takes_a_reported_device(context, member)
         excuses["`torch.manual_seed` has seeded every device."] = _seeds_again(context, member)
     return excuses
+
+
+def _owner_name(context: Context, member: Member) -> str:
+    return context.graph.owner(member).name.rpartition(".")[2]
+
+
+def checks_requirements(context: Context, member: Member) -> bool:
+    return _CHECKS_REQUIREMENTS.search(_owner_name(context, member)) is not None
+
+
+def _is_refused(context: Context, member: Mention | Spelling) -> bool:
+    """A device string by its own function; a private function by its module's check of needs."""
+    graph, owner = context.graph, context.graph.owner(member)
+    name = _owner_name(context, member)
+    is_private = name.startswith("_") and not name.endswith("__")
+    if member.refuses or owner is graph.top:
+        return False
+    tests: Iterable[Mention | Spelling] = chain(graph.mentions, graph.spellings)
+    return any(
+        (isinstance(member, Spelling) and graph.owner(test) is owner)
+        or (is_private and checks_requirements(context, test))
+        for test in tests
+        if test.refuses and not test.guard.conditional
+    )
+
+
+def _joins_a_choice(context: Context, spelling: Spelling) -> bool:
+    """As `device = f"cuda:{n}"` does in one branch, where another chooses between CUDA and CPU."""
+    graph, owner = context.graph, context.graph.owner(spelling)
+    choices = {
+        each.span.row for each in mentions_beside(context, spelling) if each.decides == "device"
+    }
+    return spelling.span.row not in choices and any(
+        other.span.row in choices
+        and graph.owner(other) is owner
+        and not other.destinations.isdisjoint(spelling.destinations)
+        for other in graph.spellings
+    )
 
 
 def _has_a_twin(context: Context, mention: Mention) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 
 from obelisk_lint.frontend.facts import Term
-from obelisk_lint.graph.contexts import rivals_by_test
+from obelisk_lint.graph.contexts import rivals_by_test, stops_without_cuda
 from obelisk_lint.graph.guards import Guard
 from obelisk_lint.graph.inference.binding import parameter_for, possible_calls, runs_as
 from obelisk_lint.graph.inference.conditions import (
@@ -162,6 +162,7 @@ def describe_purpose(module: Module, index: int, naming: Naming, tests: Sequence
         gated = {n for n, block in enumerate(blocks) if block.terms and block.terms[0] in tests}
         spans = [(terms[test].start, terms[test].end) for test in tests]
         naming.gates = frozenset(module.source.span(*span).row for span in spans)
+        naming.refuses = any(stops_without_cuda(module, test) for test in tests)
         naming.only_words_a_message = _only_log(module, gated)
         naming.gates_own_kernel = any(
             term.kind in ("attribute", "captured") and _OWN_CUDA_CODE.search(term.name)

@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from obelisk_lint.frontend.facts import Term
-from obelisk_lint.graph.contexts import stops_without_cuda
 from obelisk_lint.graph.flows import (
     argument_of,
     describe_purpose,
@@ -171,7 +170,7 @@ class _Finder:
             self._follow_fact(mention, call)
         elif call is not None and name.endswith("get_device_name"):
             self._follow_name(mention, call)
-        elif name.endswith("Backend.NCCL"):
+        elif name.endswith(("Backend.NCCL", "ProfilerActivity.CUDA")):
             mention.is_operand = self._is_operand(index) or not self._is_compared(index)
         elif name.startswith("torch.float8"):
             mention.is_operand = self._is_operand(index)
@@ -222,7 +221,8 @@ class _Finder:
             mention.is_operand = (
                 self._is_operand(result) or bool(flow.tests) or self._is_compared(result)
             )
-        if any(stops_without_cuda(self._module, test) for test in flow.tests):
+            mention.is_a_truth = self._is_a_truth(result)
+        if mention.refuses:
             mention.decides = "raise"
         elif not self._tests_that_place.isdisjoint(flow.tests):
             mention.decides = "device"
@@ -274,6 +274,11 @@ class _Finder:
         return any(
             self._terms[user].kind in ("compare", "attribute", "subscript") for _, user in uses
         )
+
+    def _is_a_truth(self, value: int) -> bool:
+        flow = follow(self._module, value, lambda holder, user: False)
+        asked = (self._terms[user].name in ("is", "is not", "not") for _, user in flow.uses)
+        return bool(flow.uses or flow.tests) and all(asked)
 
     def _is_operand(self, value: int) -> bool:
         flow = follow(self._module, value, lambda holder, user: False)

@@ -81,6 +81,7 @@ class Naming(Member):
     only_words_a_message: bool = False  # a test, before nothing but logging
     gates_own_kernel: bool = False  # a test, before the project's own code for CUDA
     gates: frozenset[int] = frozenset()  # for a test, the first lines of the conditions it ends in
+    refuses: bool = False  # a test, without which the program stops
     is_in_a_test: bool = False  # written within the condition of a branch
 
 
@@ -97,6 +98,7 @@ class Mention(Naming):
     via_import: bool = False  # spelled with a name that an import, or a variable, stands for
     compared_at: tuple[Span, ...] = ()  # for what a device says of itself, such as its capability
     is_operand: bool = True  # of a dtype or a version: it is acted on, not just listed or shown
+    is_a_truth: bool = False  # of a version: all that is asked is whether there is one
     # For a test of CUDA: whether it chooses between the card and the CPU, or stops the program.
     decides: Literal["device", "raise"] | None = None
 
@@ -122,6 +124,7 @@ class Spelling(Naming):
     used_at: tuple[Span, ...] = ()
     defined_at: Place | None = None  # for a constant of another file, its literal
     literal: Span | None = None  # otherwise the literal, or the part of an f-string, that has it
+    destinations: frozenset[int] = frozenset()  # the same for strings that end in one expression
     pins_autocast: bool = False  # it is given to a wrapper of autocast
     # For the default of a parameter or of `getattr`, what the calls in this file do with it.
     as_default: Literal["relied-on", "replaced", "uncalled"] | None = None

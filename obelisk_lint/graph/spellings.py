@@ -209,6 +209,7 @@ class _Tracker:
         guard = for_each_card(self._module, self._start, guards[term.block])._replace(beside=rivals)
         spelling = Spelling(span(term.start, term.end), text, role, guard, used_at)
         spelling.is_filed = is_filed_under_cuda(self._module, self._start)
+        spelling.destinations = frozenset(self._roles)
         spelling.pins_autocast = self._pins_autocast and not used
         spelling.as_default = _as_default(self._module, self._start)
         tests = [test for outcome in outcomes for test in outcome.tests]

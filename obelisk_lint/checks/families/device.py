@@ -18,7 +18,13 @@ from obelisk_lint.checks.cuda_uses import (
     possible_backends,
     uses,
 )
-from obelisk_lint.checks.excuses import as_a_note, mentions_beside, once_a_function, unless_excused
+from obelisk_lint.checks.excuses import (
+    as_a_note,
+    checks_requirements,
+    mentions_beside,
+    once_a_function,
+    unless_excused,
+)
 from obelisk_lint.checks.model import Level
 from obelisk_lint.checks.plugin import Context, Family, Hit
 from obelisk_lint.graph.model import Mention, Spelling
@@ -51,14 +57,17 @@ _PORTABLE = {
     "Event": "torch.Event",
 }
 _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backend raises
-_CHECKS_REQUIREMENTS = re.compile(r"valid|check|require")
-# The state of these is numbers, or tensors that are always on the CPU.
-_HOLDS_NO_DEVICE_TENSOR = re.compile(r"sched|scaler|(?<![a-z])rng|random_?state", re.I)
+# Numbers, tensors that are kept on the CPU, or bytes that this same program wrote.
+_HOLDS_NO_CUDA_TENSOR = re.compile(
+    r"sched|scaler|(?<![a-z])rng|random_?state|data_?(set|module)|metadata|BytesIO|buffer", re.I
+)
+_HOLDS_WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)
 _OWN_MODULE = "torch.get_device_module()"
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
 
 
 @family.rule("device.cuda-call")
+@once_a_function
 @unless_excused
 def cuda_call(context: Context) -> Iterator[Hit]:
     backend = context.backend
@@ -152,8 +161,7 @@ def _level_of_test(
         return "error" if stops else "note" if spoken_for else "warning"
     # With no target in view, a path that runs anywhere is enough, and so is an optional feature
     # that says what it needs.
-    owner = context.graph.owner(test).name.rpartition(".")[2]
-    is_an_option = test.guard.conditional or _CHECKS_REQUIREMENTS.search(owner)
+    is_an_option = test.guard.conditional or checks_requirements(context, test)
     return "error" if stops and not is_an_option else "note"
 
 
@@ -260,7 +268,8 @@ def cuda_version(context: Context) -> Iterator[Hit]:
 def profiler(context: Context) -> Iterator[Hit]:
     own = context.backend.profiler_activity
     for mention in context.mentions if is_foreign(context) else ():
-        asked = mention.argument(None, "use_cuda") if ".profiler." in mention.name else None
+        is_a_profiler = ".profiler." in mention.name and mention.name.endswith("profile")
+        asked = mention.argument(None, "use_cuda") if is_a_profiler else None
         if mention.name == "torch.autograd.profiler.emit_nvtx" and mention.use == "call":
             level, what = outcome(context, mention.guard, "raises")
             yield Hit(mention, f"`emit_nvtx` {what}", level=level, remedy="none")
@@ -269,8 +278,9 @@ def profiler(context: Context) -> Iterator[Hit]:
         ):
             message = f"The profiler records no device time on {context.backend.title}."
             hit = Hit(mention, message, remedy="rewrite", advice=f"Ask for `{own}`." if own else "")
-            is_served = _profiles_the_target(context, mention)
-            yield as_a_note(hit, "Other activities are asked for too.") if is_served else hit
+            if _profiles_the_target(context, mention):
+                hit = as_a_note(hit, "Other activities are asked for too.")
+            yield hit if mention.is_operand else _as_a_test(context, hit, "CUDA's activity")
 
 
 def _profiles_the_target(context: Context, mention: Mention) -> bool:
@@ -287,11 +297,20 @@ def load_location(context: Context) -> Iterator[Hit]:
         if mention.use == "call" and not is_placed and not mention.has_star:
             where = context.backend.title
             message = f"`{mention.name}` raises on {where} if the file was saved from CUDA tensors."
-            file = mention.argument(0, "f")
-            is_harmless = "Schedule" in context.graph.owner(mention).name or (
-                file is not None and _HOLDS_NO_DEVICE_TENSOR.search(file.text)
-            )
+            is_harmless = _loads_no_cuda_tensor(context, mention)
             yield Hit(mention, message, level="note" if is_harmless else None, remedy="rewrite")
+
+
+def _loads_no_cuda_tensor(context: Context, load: Mention) -> bool:
+    """Going by the nearest name that says what the file holds: its own, or one around it."""
+    file, graph = load.argument(0, "f"), context.graph
+    written = file.text.replace("weights_only", "") if file else ""
+    for name in (written, graph.owner(load).name, *reversed(graph.path.split("/")[-2:])):
+        if _HOLDS_NO_CUDA_TENSOR.search(name):
+            return True
+        if _HOLDS_WEIGHTS.search(name):
+            break
+    return False
 
 
 @family.rule("device.absent-name")
