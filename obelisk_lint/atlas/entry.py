@@ -80,6 +80,9 @@ class Entry:
             # `interpolate(x, **options)` does something, so the options cannot all be absent.
             readings = self._read(arguments, built, hidden_given=True)
             reaches = self._reaches(readings)
+        elif len(self._signatures) > 1 and not any(r.phase == "forward" for r in reaches):
+            readings = self._read_as_traced(arguments) or readings
+            reaches = self._reaches(readings)
         return Resolution(reaches, self._result(readings), self._spells(readings))
 
     @cached_property
@@ -112,6 +115,17 @@ class Entry:
         return [
             {name: self._believe(name, *way, hidden_given) for name in self._choices}
             for way in ways
+        ]
+
+    def _read_as_traced(self, arguments: Arguments) -> list[Reading]:
+        """An overload that was not traced is read as those that take as many operands."""
+        deciding = tuple(each for each in arguments.keywords if each[0] in self._choices)
+        alike = [s for s in self._signatures if any(p.name in self._choices for p in s.positional)]
+        calls = bindings(alike, arguments._replace(keywords=deciding))
+        return [
+            {name: self._believe(name, call, Binding({}), False) for name in self._choices}
+            for call in calls
+            if len(call.given) == len(arguments.positional) + len(deciding)
         ]
 
     def _believe(

@@ -18,7 +18,7 @@ from obelisk_lint.measure.atlas.spellings import resolve
 
 _STAR_MODULES = (
     "torch torch.nn torch.nn.functional torch.nn.init torch.nn.utils torch.linalg torch.fft"
-    " torch.special torch.distributions torch.optim einops"
+    " torch.special torch.distributions torch.distributions.constraints torch.optim einops"
 )
 
 # Other paths to a class or function, where the object is not the very same one.

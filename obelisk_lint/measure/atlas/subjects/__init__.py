@@ -6,11 +6,13 @@ from functools import cache
 
 from obelisk_lint.measure.atlas.subject import Catalogue
 from obelisk_lint.measure.atlas.subjects import (
+    constraints,
     distributions,
     functions,
     modules,
     patterns,
     private,
+    sparse,
     training,
     transforms,
 )
@@ -18,5 +20,15 @@ from obelisk_lint.measure.atlas.subjects import (
 
 @cache
 def catalogue() -> Catalogue:
-    parts = (functions, modules, private, distributions, transforms, training, patterns)
+    parts = (
+        functions,
+        modules,
+        private,
+        sparse,
+        distributions,
+        constraints,
+        transforms,
+        training,
+        patterns,
+    )
     return {api: make for part in parts for api, make in part.catalogue().items()}

@@ -45,6 +45,7 @@ _UNSAFE_TO_GUESS = re.compile(r"cudnn|miopen|mkldnn|fbgemm|quant|q_|sparse|group
 # Raw kernels that trust their arguments, and an iteration that bad ones keep from converging.
 _UNSAFE_TO_VARY = re.compile(r"native_(batch|group|layer)|batch_norm_|^grid_sampler_|quant|lobpcg")
 _IN_PLACE = re.compile(r"[a-z]\w*_|__(setitem|i(add|sub|mul|truediv|floordiv|mod|pow))__")
+_REAL_OR_COMPLEX = re.compile(r"torch\.fft\.(i?|ir|h)fft[2n]?")  # with a kernel for each
 _NO_GRADIENT = {"numpy", "requires_grad_", "resize_", "resize_as_", "set_", "apply_", "map_"}
 
 
@@ -139,6 +140,8 @@ def _pytorch_samples(api: str) -> list[Call]:
             calls.append(Call((sample.input, *sample.args), kwargs))
         if calls:
             break
+    if _REAL_OR_COMPLEX.fullmatch(api):
+        calls += [Call((each.args[0].cfloat(), *each.args[1:]), each.kwargs) for each in calls]
     return ordinary_calls(calls)
 
 
