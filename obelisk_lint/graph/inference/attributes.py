@@ -12,6 +12,7 @@ from obelisk_lint.graph.inference.classes import (
     external_bases,
     find_member,
     inherits,
+    is_distribution,
     stored_value,
 )
 from obelisk_lint.graph.inference.functions import call_function, markers, refined
@@ -53,7 +54,9 @@ from obelisk_lint.graph.inference.values import (
     options,
 )
 
-_PROPERTY_MARKERS = frozenset({"property", "cached_property", "lazy_property"})
+_PROPERTY_MARKERS = frozenset(
+    {"property", "cached_property", "lazy_property", "dependent_property"}
+)
 _ARRAY_PROPERTIES: dict[str, Value] = {"shape": SHAPE, "ndim": INT, "size": INT, "dtype": OTHER}
 
 
@@ -174,7 +177,7 @@ def _inherited(frame: Frame, index: int, instance: Instance, name: str) -> Value
         return instance.of
     if name in objects.OPTIMIZER_STATE and inherits(instance.of, "torch.optim."):
         return objects.OPTIMIZER_STATE[name]
-    if name == "__init__":
+    if name == "__init__" or (name == "_validate_sample" and is_distribution(instance.of)):
         return Method(instance, name)
     base = torch_base(frame, instance.of)
     inherited = objects.attribute(frame, index, Built(base), name) if base else UNKNOWN

@@ -7,12 +7,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from obelisk_lint.frontend.facts import Term
-from obelisk_lint.graph.inference import containers, objects, registries
+from obelisk_lint.graph.inference import containers, objects, registries, validation
 from obelisk_lint.graph.inference.annotations import class_instance
 from obelisk_lint.graph.inference.attributes import torch_base
 from obelisk_lint.graph.inference.binding import gather_call, method, runs_as
 from obelisk_lint.graph.inference.classes import (
     computes_with_tensors,
+    is_distribution,
     is_plain_sequence,
     layers_of,
     stored_value,
@@ -235,6 +236,8 @@ def _call_method(receiver: Value, name: str, call: Call) -> Value:
         case Instance() if name == "__init__":
             _build_base(receiver.of, call)
             return NONE
+        case Instance() if name == "_validate_sample":
+            return validation.validate_sample(receiver, call)
     return objects.call_method(receiver, name, call)
 
 
@@ -249,6 +252,8 @@ def _build_base(cls: Class, call: Call) -> None:
     if base := torch_base(call.frame, cls):
         purpose = "step" if base.role == "optimizer" else "forward"
         objects.build(base, call, with_purpose=method(Instance(cls), purpose) is None)
+    elif is_distribution(cls):
+        validation.validate_arguments(Instance(cls), call)
 
 
 def _call_instance(instance: Instance, call: Call) -> Value:

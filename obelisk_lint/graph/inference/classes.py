@@ -78,20 +78,32 @@ def computes_with_tensors(cls: Class) -> bool:
     return inherits(cls, _MODULE_BASES) or find_member(Instance(cls), "forward") is not None
 
 
-def _searched(instance: Instance) -> list[Class]:
+def _ancestors(instance: Instance) -> tuple[Ancestor, ...]:
     ancestors = lineage(instance.of)
     if instance.after is not None and instance.after in ancestors:
-        ancestors = ancestors[ancestors.index(instance.after) + 1 :]
-    return [ancestor for ancestor in ancestors if type(ancestor) is Class]
+        return ancestors[ancestors.index(instance.after) + 1 :]
+    return ancestors
+
+
+def _searched(instance: Instance) -> list[Class]:
+    return [ancestor for ancestor in _ancestors(instance) if type(ancestor) is Class]
 
 
 def find_member(instance: Instance, name: str) -> tuple[Class, int] | None:
-    """The first class whose body binds the name, and the term that it binds."""
-    for cls in _searched(instance):
-        term = cls.module.facts.classes[cls.term].members.get(name)
-        if term is not None:
-            return cls, term
+    """The first class whose body binds the name, and the term; None if PyTorch's does."""
+    passed: list[External] = []
+    for cls in _ancestors(instance):
+        if isinstance(cls, External):
+            passed.append(cls)
+        elif (term := cls.module.facts.classes[cls.term].members.get(name)) is not None:
+            lookup = cls.module.solver.atlas.lookup
+            return None if any(lookup(f"{base.name}.{name}") for base in passed) else (cls, term)
     return None
+
+
+def is_distribution(cls: Class) -> bool:
+    bases = external_bases(cls)
+    return any(n.startswith("torch.distributions.") and not n.endswith("Transform") for n in bases)
 
 
 def stored_value(instance: Instance, name: str) -> Value | None:

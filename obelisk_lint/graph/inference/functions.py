@@ -47,7 +47,9 @@ _MAX_CALLERS = 12
 
 def markers(module: Module, function: FunctionFacts) -> set[str]:
     """The last names of a function's decorators."""
-    return {module.facts.terms[decorator].name for decorator in function.decorators}
+    terms = module.facts.terms
+    written = (terms[decorator] for decorator in function.decorators)
+    return {(terms[each.inputs[0]] if each.kind == "call" else each).name for each in written}
 
 
 def call_function(function: Function, call: Call) -> Value:
@@ -197,7 +199,11 @@ def _is_presumed_tensor(module: Module, function: int, parameter: Parameter) -> 
     if parameter.documented_tensor:
         return True
     name = module.facts.terms[function].name
-    if parameter.name == "ctx" or name.startswith("__init") or names_a_number(parameter.name):
+    if (
+        parameter.name == "ctx"
+        or name.startswith(("__init", "__new__"))
+        or names_a_number(parameter.name)
+    ):
         return False
     use = usage(module, parameter.term)
     if not computes(module, function):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -16,6 +15,7 @@ from obelisk_lint.graph.inference.functions import call_function
 from obelisk_lint.graph.inference.guesses import settle
 from obelisk_lint.graph.inference.operations import TENSOR_ARGUMENT, apply, argument_for
 from obelisk_lint.graph.inference.solver import Call, Frame
+from obelisk_lint.graph.inference.usage import names_many
 from obelisk_lint.graph.inference.values import (
     NONE,
     NOTHING,
@@ -36,7 +36,6 @@ from obelisk_lint.graph.inference.values import (
     tensor_in,
 )
 
-_NAMES_MANY = re.compile(r"(^|_)(indices|inds?|idxs|ids|mask|perm|permutation|labels|keep)$")
 _ADVANCED: frozenset[Kind] = frozenset({"tensor", "sequence"})
 
 
@@ -142,6 +141,6 @@ def _index_kinds(frame: Frame, index: int) -> list[Kind]:
         if type(inner) is Tensor:
             return ["tensor"]
         return ["other"] if option(inner, Plain) == Plain("other") else ["sequence"]
-    if is_open(value) and _NAMES_MANY.search(term.name):
+    if is_open(value) and (term.kind == "compare" or names_many(frame.module, index)):
         return ["tensor"]
     return ["sequence"] if type(value) is Array else ["int"]

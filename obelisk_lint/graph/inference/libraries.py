@@ -67,6 +67,7 @@ _RESULTS: dict[str, Value] = {
     "builtins.round": NUMBER,
     "builtins.print": NONE,
     "builtins.range": Items(INT),
+    "collections.Counter": Table({}, UNKNOWN, INT),
     "math.ceil": INT,
     "math.floor": INT,
     "math.prod": NUMBER,
@@ -87,7 +88,7 @@ _HANDS_BACK = frozenset(
 )
 _ARRAY_LIBRARIES = frozenset(
     {"numpy", "pandas", "scipy", "sklearn", "skimage", "cv2", "jax", "tensorflow", "cupy", "mlx"}
-    | {"librosa", "polars", "paddle", "triton"}
+    | {"librosa", "polars", "paddle", "sympy", "triton"}
 )
 _NUMPY_MAKES_FLOAT64 = frozenset(
     {"zeros", "ones", "empty", "eye", "identity", "linspace", "logspace", "geomspace", "loadtxt"}

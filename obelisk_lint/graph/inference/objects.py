@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 
 from obelisk_lint.atlas import Entry
-from obelisk_lint.atlas.model import Arguments, Reach
+from obelisk_lint.atlas.model import Arguments, Reach, base_name
 from obelisk_lint.graph.inference.containers import as_table, element_of
 from obelisk_lint.graph.inference.dtypes import named_dtype
 from obelisk_lint.graph.inference.modes import mode_at
@@ -43,7 +43,7 @@ from obelisk_lint.graph.inference.values import (
     tensor_in,
     without,
 )
-from obelisk_lint.graph.model import Form
+from obelisk_lint.graph.model import Form, least_sure
 
 # What an object is for. The site that builds it answers for these, wherever they are called.
 _PURPOSES = {
@@ -148,7 +148,7 @@ def attribute(frame: Frame, index: int, built: Built, name: str) -> Value:
 
 def module_attribute(module: Value, name: str) -> Value:
     """What every nn.Module has."""
-    if name in _CHAINING or name in _MODULE_METHODS:
+    if name in _CHAINING or name in _MODULE_METHODS or name == "reset_parameters":
         return Method(module, name)
     if name in _STATE:
         return SURE_TENSOR if isinstance(module, Built) else UNKNOWN
@@ -159,6 +159,8 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
     if isinstance(receiver, Built):
         for base in receiver.bases:
             call_method(base, name, call)
+        if name == "reset_parameters":
+            return _reset(receiver, call)
         entry = call.frame.solver.atlas.lookup(f"{receiver.entry.api}.{name}")
         if entry is not None:
             form: Form = "module-call" if receiver.entry.role == "module" else "method"
@@ -167,6 +169,16 @@ def call_method(receiver: Value, name: str, call: Call) -> Value:
     if receiver is not UNKNOWN:
         keep_on_card(call, f"torch.nn.Module.{name}", _dtype_kept(name, call))
     return receiver if name in _CHAINING else _MODULE_METHODS.get(name, UNKNOWN)
+
+
+def _reset(module: Built, call: Call) -> Value:
+    """It runs again what the constructor did in place, and now wherever the module is."""
+    reaches = module.entry.resolve(module.arguments or Arguments(more_keywords=True)).reaches
+    fills = tuple(each for each in forward_only(reaches) if base_name(each.operator).endswith("_"))
+    api = f"{module.entry.api}.reset_parameters"
+    confidence = least_sure(call.confidence, module.confidence)
+    call.frame.record(call.index, Operation("method", confidence, api, fills, frozenset()))
+    return NONE
 
 
 def _dtype_kept(method: str, call: Call) -> str | None:

@@ -11,6 +11,7 @@ from obelisk_lint.graph.inference.modes import mode_at
 from obelisk_lint.graph.inference.operations import apply, keep_on_card
 from obelisk_lint.graph.inference.placement import MOVING_METHODS
 from obelisk_lint.graph.inference.solver import Call
+from obelisk_lint.graph.inference.validation import CONSTRAINTS, make_constraint
 from obelisk_lint.graph.inference.values import (
     BOOL,
     INT,
@@ -89,6 +90,8 @@ def _made_directly(name: str, short: str, call: Call) -> Value | None:
 def _without_entry(name: str, short: str, call: Call) -> Value:
     if condition := availability(name):
         return flag(condition)
+    if name == CONSTRAINTS + short:
+        return make_constraint(name, call)
     if short in _WRAPPERS and call.positional:
         return call.first
     if short == "checkpoint" and call.positional:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from enum import IntEnum, auto
 
@@ -22,6 +23,7 @@ from obelisk_lint.graph.inference.values import (
     Plain,
     Tensor,
     Value,
+    is_open,
     option,
     options,
     without,
@@ -58,13 +60,26 @@ _ONLY_TENSORS_HAVE = frozenset(
 _ONLY_ARRAYS_HAVE = frozenset(
     {"astype", "tobytes", "iloc", "groupby", "rolling", "dropna", "fillna", "to_numpy", "columns"}
 )
-_TENSOR_KEYWORDS = frozenset({"dim", "keepdim", "dims", "dim1", "dim2", "unbiased", "start_dim"})
+_TENSOR_KEYWORDS = frozenset(
+    {
+        "dim",
+        "keepdim",
+        "dims",
+        "dim1",
+        "dim2",
+        "unbiased",
+        "start_dim",
+        "retain_graph",
+        "create_graph",
+    }
+)
 _PROPERTIES = frozenset(
     {"shape", "ndim", "dtype", "device", "T", "mT", "H", "mH", "grad", "requires_grad", "is_cuda"}
 )
 _TAKES_NUMBERS = ("builtins.range", "math.", "random.")
 _TAKES_ARRAYS = ("numpy.", "scipy.", "sklearn.", "cv2.", "pandas.", "torch.from_numpy", "jax.")
 _TAKES_NO_TENSORS = ("os.", "re.", "pathlib.", "builtins.open", "shutil.", "PIL.")
+_NAMES_MANY = re.compile(r"(^|_)(indices|inds?|idxs|ids|mask|perm|permutation|labels|keep)$")
 _BY_OPERATOR = {"~": Use.ARRAY_LIKE} | dict.fromkeys(
     ("%", "//", "<<", ">>", "==", "!="), Use.INTEGER_ARITHMETIC
 )
@@ -288,7 +303,8 @@ def _through_operator(module: Module, subject: int, user: int, term: Term) -> Us
     if any(option(other, Items) or other == Plain("str") for other in others):
         return Use.NONE
     own = max(_BY_OPERATOR.get(term.name, Use.ARITHMETIC), _kept(result, Use.INTEGER_ARITHMETIC))
-    return max(own, _as_array(result)) if all(map(_is_number, others)) else own
+    is_explained = result is Use.ARRAY_LIKE and any(type(other) is Array for other in others)
+    return max(own, _as_array(result)) if all(map(_is_number, others)) and not is_explained else own
 
 
 def _is_number(value: Value) -> bool:
@@ -307,11 +323,25 @@ def _through_subscript(module: Module, subject: int, user: int, term: Term) -> U
         return max(Use.ARRAY_LIKE, _kept(result, Use.TORCH_LIKE, Use.NUMPY, Use.TENSOR))
     if term.kind == "store_item" or indices[0].kind == "slice":
         return _kept(result, Use.ARRAY_LIKE, Use.TORCH_LIKE, Use.TENSOR, Use.TENSORS)
-    if type(module.top.value(term.inputs[1])) is Tensor:
-        # A dict may have tensors as keys, but only tensors that are kept, not ones just computed.
+    key = module.top.value(term.inputs[1])
+    if type(key) is Tensor:
+        # A dict may have tensors as keys, but only parameters and the like, which are kept.
         is_computed = indices[0].kind in ("call", "compare", "unary", "binary")
-        return max(_as_array(result), Use.ARRAY_LIKE if is_computed else Use.NONE)
-    return Use.NONE
+        selects = (
+            is_computed or key.dtype in ("int64", "bool") or names_many(module, term.inputs[1])
+        )
+        return max(_as_array(result), Use.ARRAY_LIKE if selects else Use.NONE)
+    return Use.ARRAY_LIKE if is_open(key) and names_many(module, term.inputs[1]) else Use.NONE
+
+
+def names_many(module: Module, index: int) -> bool:
+    """Whether an index is named as many of them, or is unpacked from something that is."""
+    terms, origin = module.facts.terms, module.index.origin
+    term = terms[origin(index)]
+    is_unpacked = term.kind == "item"
+    term = terms[origin(term.inputs[0])] if is_unpacked else term
+    name = terms[term.inputs[0]].name if term.kind == "call" else term.name
+    return "indices" in name if is_unpacked else _NAMES_MANY.search(name) is not None
 
 
 def _through_collection(module: Module, subject: int, user: int, term: Term) -> Use:
