@@ -71,6 +71,12 @@ class Recorder(TorchDispatchMode):
     def __torch_dispatch__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
     ) -> Any:
+        # Under `inference_mode` a composite arrives whole, though a card runs only its parts.
+        if torch.is_inference_mode_enabled():
+            with self:
+                parts = func.decompose(*args, **(kwargs or {}))
+            if parts is not NotImplemented:
+                return parts
         result = func(*args, **(kwargs or {}))
         if func.namespace == "aten":
             self._record(func.overloadpacket.__name__, func.is_view)
