@@ -17,15 +17,12 @@ from obelisk_lint.errors import ObeliskError
 POOLS = {
     "development": {"liger-kernel": "0.8.5", "timm": "1.0.32", "transformers": "5.27.1"},
     "held-out": {
-        "coqui-tts": "0.28.0",
-        "facexlib": "0.3.0",
-        "gpytorch": "1.15.2",
-        "lightning": "2.6.6",
-        "mmengine": "0.10.7",
-        "openai-whisper": "20250625",
-        "pyannote.audio": "4.2.0",
-        "torch-geometric": "2.8.1",
-        "trl": "1.20.0",
+        "basicsr": "1.4.2",
+        "easyocr": "1.7.2",
+        "lm-eval": "0.4.13",
+        "pytorch-ignite": "0.5.5",
+        "stable-baselines3": "2.9.2",
+        "torchtune": "0.6.1",
     },
 }
 SAMPLE_SIZE = 100

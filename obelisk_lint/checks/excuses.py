@@ -21,11 +21,12 @@ from obelisk_lint.graph.model import Member, Mention, Spelling
 from obelisk_lint.source import Span
 
 _MEANT_FOR_NVIDIA = re.compile(
-    r"^cuda$|^(_|is_|has_).*cuda|cuda_?graph|nvidia|cudnn|cublas|cutlass|sm\d\d"
+    r"^cuda$|^(_|is_|has_).*cuda|cuda_?graph|nvidia|cudnn|cublas|cutlass|tensorrt|nvml|sm\d\d"
     r"|(^|_)(rocm|hip|amd)(_|$)",  # where CUDA's names are right too
     re.I,
 )
 _CUDA_BACKEND = re.compile(r"(accelerator|backend|device|platform)s?/cuda(\.py$|/)")
+_CUDA_CLASS = re.compile(r"_?(CUDA|Cuda)[A-Z]\w*\.")
 _CHECKS_REQUIREMENTS = re.compile(r"valid|check|require")
 _COUNTS = ("device_count", "default_generators", "is_initialized")
 _SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
@@ -105,6 +106,7 @@ def _with_no_target(context: Context, member: Mention | Spelling) -> _Excuses:
         "Other accelerators have branches of their own.": rivals - NOT_A_RIVAL - {"rocm", "meta"},
         "This module serves a package for NVIDIA's cards.": adapted and adapted.needs_nvidia,
         "This module is one backend among others.": _CUDA_BACKEND.search(context.graph.path),
+        "Its class is meant for CUDA.": _CUDA_CLASS.match(context.graph.owner(member).name),
         "It belongs to a feature that refuses other devices.": _is_refused(context, member),
     }
     if isinstance(member, Spelling):
@@ -173,8 +175,9 @@ def _has_a_twin(context: Context, mention: Mention) -> bool:
 
 def _takes_a_reported_device(context: Context, mention: Mention) -> bool:
     graph, given = context.graph, [each.expression for each in mention.arguments.values()]
-    return mention.name.startswith("torch.cuda.") and any(
-        device.expression in given
+    is_a_move = mention.name == "torch.Tensor.cuda"
+    return (is_a_move or mention.name.startswith("torch.cuda.")) and any(
+        (device.expression in given or (is_a_move and device.role == "used"))
         and device.span.row < mention.span.row
         and graph.owner(device) is graph.owner(mention) is not graph.top
         and excuse(context, device) is None

@@ -278,7 +278,9 @@ class _Finder:
     def _is_a_truth(self, value: int) -> bool:
         flow = follow(self._module, value, lambda holder, user: False)
         asked = (self._terms[user].name in ("is", "is not", "not") for _, user in flow.uses)
-        return bool(flow.uses or flow.tests) and all(asked)
+        users = (self._terms[user] for user in self._module.index.users[value])
+        has_default = any(user.name == "or" and user.inputs[0] == value for user in users)
+        return has_default or (bool(flow.uses or flow.tests) and all(asked))
 
     def _is_operand(self, value: int) -> bool:
         flow = follow(self._module, value, lambda holder, user: False)
@@ -310,7 +312,9 @@ class _Finder:
             return False
         if any(self._terms[user].kind == "compare" for user in self._module.index.users[index]):
             return False
-        return term.name != "cpu" or not self._only_unpacks_a_file(index)
+        # Where the CPU is chosen only if there is CUDA, it is not for want of a card.
+        is_a_fallback = self._guards[term.block].runs_as_written(None)
+        return term.name != "cpu" or (is_a_fallback and not self._only_unpacks_a_file(index))
 
     def _only_unpacks_a_file(self, device: int) -> bool:
         """`map_location` says where a checkpoint is read to, and not where the program runs."""

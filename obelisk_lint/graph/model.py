@@ -98,7 +98,7 @@ class Mention(Naming):
     via_import: bool = False  # spelled with a name that an import, or a variable, stands for
     compared_at: tuple[Span, ...] = ()  # for what a device says of itself, such as its capability
     is_operand: bool = True  # of a dtype or a version: it is acted on, not just listed or shown
-    is_a_truth: bool = False  # of a version: all that is asked is whether there is one
+    is_a_truth: bool = False  # of a version: the code asks whether there is one, and copes if not
     # For a test of CUDA: whether it chooses between the card and the CPU, or stops the program.
     decides: Literal["device", "raise"] | None = None
 

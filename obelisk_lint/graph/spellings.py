@@ -132,7 +132,8 @@ def _as_default(
     wrapped = [user for user in index.users[literal] if frame.value(user) == Device("cuda")]
     for term in (p for default in (literal, *wrapped) for p in index.defaults.get(default, ())):
         function = index.parameters[term][0]
-        calls = [gather_call(frame, call) for call in possible_calls(module, function)]
+        made = (c for c in possible_calls(module, function) if _may_run(module, c, function))
+        calls = [gather_call(frame, call) for call in made]
         is_method = module.facts.functions[function].owner is not None
         callee = Function(frame, function, UNKNOWN if is_method else None)
         if not all(term in bind(callee, call) for call in calls):
@@ -140,6 +141,15 @@ def _as_default(
         # A class is there for other files too.
         return "replaced" if calls and not is_method else "uncalled"
     return "uncalled" if is_last_resort(module, literal) else None
+
+
+def _may_run(module: Module, call: int, function: int) -> bool:
+    """`super().__init__()` has a constructor's name, but mostly runs another."""
+    terms = module.facts.terms
+    if terms[terms[call].inputs[0]].name != "__init__":
+        return True
+    callees = map(runs_as, options(module.top.value(terms[call].inputs[0])))
+    return any(each and (each.frame.module, each.term) == (module, function) for each in callees)
 
 
 def _imported_text(module: Module, index: int) -> str | None:

@@ -57,10 +57,10 @@ _PORTABLE = {
     "Event": "torch.Event",
 }
 _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backend raises
-# Numbers, tensors that are kept on the CPU, or bytes that this same program wrote.
-_HOLDS_NO_CUDA_TENSOR = re.compile(
-    r"sched|scaler|(?<![a-z])rng|random_?state|data_?(set|module)|metadata|BytesIO|buffer", re.I
-)
+# The state of these is numbers, or tensors that are always on the CPU.
+_HOLDS_NO_CUDA_TENSOR = re.compile(r"sched|scaler|(?<![a-z])rng|random_?state", re.I)
+# These seldom do: data, and bytes that the same program wrote.
+_HOLDS_DATA = re.compile(r"data_?(set|module)|metadata|BytesIO|buffer", re.I)
 _HOLDS_WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)
 _OWN_MODULE = "torch.get_device_module()"
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
@@ -306,7 +306,7 @@ def _loads_no_cuda_tensor(context: Context, load: Mention) -> bool:
     file, graph = load.argument(0, "f"), context.graph
     written = file.text.replace("weights_only", "") if file else ""
     for name in (written, graph.owner(load).name, *reversed(graph.path.split("/")[-2:])):
-        if _HOLDS_NO_CUDA_TENSOR.search(name):
+        if _HOLDS_NO_CUDA_TENSOR.search(name) or (not context.target and _HOLDS_DATA.search(name)):
             return True
         if _HOLDS_WEIGHTS.search(name):
             break

@@ -27,6 +27,8 @@ def visible_devices(context: Context) -> Iterator[Hit]:
     if not context.leaves_nvidia:
         return
     variables = context.clues("variable")
+    if context.target is None:  # behind a test for CUDA, the program runs without it
+        variables = [each for each in variables if each.guard.runs_as_written(None)]
     ignored = [
         c for c in variables if c.name in _SELECTORS and c.name not in backend.visible_devices
     ]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from obelisk_lint.checks.cuda_uses import asks_about_cuda, is_foreign, is_not_nvidia, uses
-from obelisk_lint.checks.excuses import excuse, unless_excused
+from obelisk_lint.checks.excuses import as_a_note, excuse, unless_excused
 from obelisk_lint.checks.model import Level
 from obelisk_lint.checks.plugin import Context, Family, Hit
 from obelisk_lint.graph.model import Given, Mention
@@ -142,7 +142,7 @@ def capability(context: Context) -> Iterator[Hit]:
 @family.rule("silent.tf32")
 @unless_excused
 def tf32(context: Context) -> Iterator[Hit]:
-    backend = context.backend
+    backend, rows = context.backend, set[int]()
     for mention in _flags(context):
         if mention.name.endswith(_TF32_FLAGS):
             advice = f"Set `{backend.tf32}`." if backend.tf32 else ""
@@ -150,7 +150,10 @@ def tf32(context: Context) -> Iterator[Hit]:
                 advice = f"{backend.title} has no such mode: leave the flag out there."
             message = f"`{mention.name}` has no bearing on the precision that {backend.title} use"
             message += "s." if context.target else "."
-            yield Hit(mention, message, api=mention.name, remedy="rewrite", advice=advice)
+            hit = Hit(mention, message, api=mention.name, remedy="rewrite", advice=advice)
+            is_a_pair = context.target is None and mention.span.row - 1 in rows
+            rows.add(mention.span.row)
+            yield as_a_note(hit, "As on the line above.") if is_a_pair else hit
 
 
 @family.rule("silent.cudnn-flag")

@@ -5,31 +5,35 @@ from __future__ import annotations
 import re
 from collections.abc import Iterator, Sequence
 
+from obelisk_lint.graph.inference.classes import computes_with_tensors
 from obelisk_lint.graph.inference.solver import Call, Frame, Module
 from obelisk_lint.graph.inference.values import (
     NOTHING,
     UNKNOWN,
     Function,
+    Instance,
     Method,
     Plain,
     Registry,
+    Unknown,
     Value,
     join,
     options,
     strings_in,
 )
 
-_REGISTERS = re.compile(r"regist|factory|^add$")
+_REGISTERS = re.compile(r"^(?!.*(hook|buffer|parameter)).*(regist|factory)")
 _LOOKS_UP = frozenset({"get", "lookup"})
 _MAX_READ = 20
 
 
 def as_registry(module: Module, index: int, made: Value) -> Value:
     """What a call makes, as a registry if the file goes on to register things with it."""
-    if module.index.function_of(index) is not None:
+    if type(made) not in (Unknown, Instance) or module.index.function_of(index) is not None:
         return made
     entries = tuple(_registrations(module, index))
-    return Registry(module, entries, made) if entries else made
+    is_a_model = entries and type(made) is Instance and computes_with_tensors(made.of)
+    return Registry(module, entries, made) if entries and not is_a_model else made
 
 
 def _registrations(module: Module, registry: int) -> Iterator[tuple[str, int]]:

@@ -61,17 +61,8 @@ _ONLY_ARRAYS_HAVE = frozenset(
     {"astype", "tobytes", "iloc", "groupby", "rolling", "dropna", "fillna", "to_numpy", "columns"}
 )
 _TENSOR_KEYWORDS = frozenset(
-    {
-        "dim",
-        "keepdim",
-        "dims",
-        "dim1",
-        "dim2",
-        "unbiased",
-        "start_dim",
-        "retain_graph",
-        "create_graph",
-    }
+    {"dim", "keepdim", "dims", "dim1", "dim2", "unbiased", "start_dim"}
+    | {"retain_graph", "create_graph"}
 )
 _PROPERTIES = frozenset(
     {"shape", "ndim", "dtype", "device", "T", "mT", "H", "mH", "grad", "requires_grad", "is_cuda"}
