@@ -72,9 +72,7 @@ def place(
     is_method = entry.api.startswith("torch.Tensor.")
     if is_method and (name.startswith("new") or name in ("to", "type_as")):
         inputs = inputs[:1]
-    if inputs and _is_read_by_numpy(call) and not _may_move(name, call):
-        source: str | None = CPU
-    elif inputs:
+    if inputs:
         source = _common_device(inputs, others)
     else:
         source = (
@@ -103,17 +101,6 @@ def place(
         scalar=_is_scalar(entry, call, inputs),
         spared=device.spared if device else inputs[0].spared if inputs else frozenset(),
     )
-
-
-def _is_read_by_numpy(call: Call) -> bool:
-    """A bare `.numpy()` raises for a tensor on any card, so what it is called on is on the CPU."""
-    index, terms = call.frame.module.index, call.frame.terms
-    methods = (user for user in index.users[call.index] if terms[user].name == "numpy")
-    return any(len(terms[each].inputs) == 1 for m in methods for each in index.calls_of(m))
-
-
-def _may_move(name: str, call: Call) -> bool:
-    return "device" in call.keywords or _conversion(name, call)[1] is not None
 
 
 def _common_device(inputs: Sequence[Tensor], others: Sequence[Value]) -> str | None:
