@@ -69,7 +69,7 @@ def _is_used(context: Context, name: str) -> bool:
 
 def asks_about_cuda(context: Context, member: Member) -> bool:
     """Whether it is in a function such as `is_cuda_available`, which is right to say no."""
-    return bool(_ABOUT_CUDA.search(context.graph.owner(member).name.rpartition(".")[2]))
+    return bool(_ABOUT_CUDA.search(context.graph.owner(member).short_name))
 
 
 def is_filed_for_nvidia(context: Context) -> bool:

@@ -17,7 +17,7 @@ from obelisk_lint.checks.cuda_uses import (
 from obelisk_lint.checks.packages import package_adapted_by
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.graph.guards import NOT_A_RIVAL
-from obelisk_lint.graph.model import Member, Mention, Spelling
+from obelisk_lint.graph.model import Member, Mention, Spelling, is_private
 from obelisk_lint.source import Span
 
 _MEANT_FOR_NVIDIA = re.compile(
@@ -76,7 +76,7 @@ def excuse(context: Context, member: Mention | Spelling) -> str | None:
 
 
 def _for_any_target(context: Context, member: Mention | Spelling) -> _Excuses:
-    owner = _owner_name(context, member)
+    owner = context.graph.owner(member).short_name
     behind = member.guard.tests_for_cuda(context.target)
     excuses: _Excuses = {
         "It is only a fallback, as for an older PyTorch.": member.guard.is_fallback,
@@ -115,7 +115,7 @@ def _with_no_target(context: Context, member: Mention | Spelling) -> _Excuses:
             context, member
         )
     else:
-        name, owner = member.name.rpartition(".")[2], _owner_name(context, member)
+        name, owner = member.name.rpartition(".")[2], context.graph.owner(member).short_name
         is_asked = (name in _COUNTS and member.is_in_a_test) or member.is_a_truth
         excuses["It only tests for CUDA."] = is_asked and member.decides is None
         is_harmless = name in DO_NOTHING | SAY_NOTHING and member.name.startswith("torch.cuda.")
@@ -125,25 +125,20 @@ def _with_no_target(context: Context, member: Mention | Spelling) -> _Excuses:
     return excuses
 
 
-def _owner_name(context: Context, member: Member) -> str:
-    return context.graph.owner(member).name.rpartition(".")[2]
-
-
 def checks_requirements(context: Context, member: Member) -> bool:
-    return _CHECKS_REQUIREMENTS.search(_owner_name(context, member)) is not None
+    return _CHECKS_REQUIREMENTS.search(context.graph.owner(member).short_name) is not None
 
 
 def _is_refused(context: Context, member: Mention | Spelling) -> bool:
     """A device string by its own function; a private function by its module's check of needs."""
     graph, owner = context.graph, context.graph.owner(member)
-    name = _owner_name(context, member)
-    is_private = name.startswith("_") and not name.endswith("__")
-    if member.refuses or owner is graph.top:
+    is_a_string, is_a_helper = isinstance(member, Spelling), is_private(owner.short_name)
+    if member.refuses or owner is graph.top or not (is_a_string or is_a_helper):
         return False
     tests: Iterable[Mention | Spelling] = chain(graph.mentions, graph.spellings)
     return any(
-        (isinstance(member, Spelling) and graph.owner(test) is owner)
-        or (is_private and checks_requirements(context, test))
+        (is_a_string and graph.owner(test) is owner)
+        or (is_a_helper and checks_requirements(context, test))
         for test in tests
         if test.refuses and not test.guard.conditional
     )

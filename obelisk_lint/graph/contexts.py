@@ -11,6 +11,7 @@ from obelisk_lint.graph.guards import UNGUARDED, UNRELATED, Branch, Condition, G
 from obelisk_lint.graph.inference.binding import possible_calls
 from obelisk_lint.graph.inference.conditions import condition_of
 from obelisk_lint.graph.inference.solver import Module
+from obelisk_lint.graph.model import is_private
 
 _MAX_CALL_DEPTH = 8
 
@@ -35,8 +36,7 @@ def _branches_of_all_callers(
 ) -> list[Branch]:
     """A private function is called from this file alone, so what guards every call guards it."""
     terms = module.facts.terms
-    name = terms[function].name
-    if not name.startswith("_") or name.endswith("__"):
+    if not is_private(terms[function].name):
         return []
     found = [guards[terms[call].block].branches for call in possible_calls(module, function)]
     return [

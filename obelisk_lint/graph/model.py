@@ -39,6 +39,14 @@ class Definition(Member):
     name: str  # dotted within the module; "<module>" for the top level
     kind: Literal["module", "class", "function"]
 
+    @property
+    def short_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+
+def is_private(name: str) -> bool:
+    return name.startswith("_") and not name.endswith("__")
+
 
 @dataclass(eq=False, slots=True)
 class Site(Member):

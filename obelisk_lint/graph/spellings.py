@@ -24,6 +24,7 @@ from obelisk_lint.graph.inference.binding import (
     gather_call,
     parameter_for,
     possible_calls,
+    resolved_calls,
     runs_as,
 )
 from obelisk_lint.graph.inference.conditions import device_type, is_a_device
@@ -146,10 +147,8 @@ def _as_default(
 def _may_run(module: Module, call: int, function: int) -> bool:
     """`super().__init__()` has a constructor's name, but mostly runs another."""
     terms = module.facts.terms
-    if terms[terms[call].inputs[0]].name != "__init__":
-        return True
-    callees = map(runs_as, options(module.top.value(terms[call].inputs[0])))
-    return any(each and (each.frame.module, each.term) == (module, function) for each in callees)
+    is_init = terms[terms[call].inputs[0]].name == "__init__"
+    return not is_init or any(resolved_calls(module.top, call, function))
 
 
 def _imported_text(module: Module, index: int) -> str | None:

@@ -20,6 +20,7 @@ from obelisk_lint.graph.inference.values import (
     fixed_items,
     join,
     option,
+    options,
 )
 from obelisk_lint.graph.model import Confidence
 
@@ -113,3 +114,11 @@ def possible_calls(module: Module, function: int) -> Iterator[int]:
         callees += index.aliases(function if owner is None else owner)
     for callee in callees:
         yield from index.calls_of(callee)
+
+
+def resolved_calls(frame: Frame, call: int, function: int) -> Iterator[Function]:
+    """The ways in which a call runs this function of the same file, each with its `self`."""
+    for callee in options(frame.value(frame.terms[call].inputs[0])):
+        target = runs_as(callee)
+        if target is not None and (target.frame.module, target.term) == (frame.module, function):
+            yield target

@@ -130,28 +130,31 @@ def layers_of(sequence: Instance) -> dict[Value, bool]:
     """The layers in it at any depth, and whether each is always there."""
     found: dict[Value, bool] = {sequence: True}
     holders: list[Instance | Items] = [sequence]
-    layers: list[Value] = []
     for holder in holders:
-        held = _added(holder) if isinstance(holder, Instance) else [(holder.element, True)]
-        for each, always in ((each, always) for some, always in held for each in options(some)):
-            is_new = each not in found
-            found[each] = found.get(each, False) or (always and found[holder])
-            if not is_new:
-                continue
-            if (type(each) is Items and each.sequential) or (
-                type(each) is Instance and is_plain_sequence(each)
-            ):
+        for each, always in _held_by(holder):
+            if each not in found and isinstance(each, Instance | Items) and _only_holds(each):
                 holders.append(each)
-            elif type(each) in (Built, Instance):
-                layers.append(each)
-    return {layer: found[layer] for layer in layers}
+            found[each] = found.get(each, False) or (always and found[holder])
+    return {
+        each: always
+        for each, always in found.items()
+        if type(each) in (Built, Instance) and each not in holders
+    }
 
 
-def _added(instance: Instance) -> Iterator[tuple[Value, bool]]:
-    for cls in _searched(instance):
+def _only_holds(value: Instance | Items) -> bool:
+    return value.sequential if isinstance(value, Items) else is_plain_sequence(value)
+
+
+def _held_by(holder: Instance | Items) -> Iterator[tuple[Value, bool]]:
+    if isinstance(holder, Items):
+        yield from ((each, True) for each in options(holder.element))
+        return
+    for cls in _searched(holder):
         module = cls.module
         for store in chain.from_iterable(module.facts.classes[cls.term].fields.values()):
-            yield escaped(module.top.value(store)), not module.index.is_conditional(store)
+            always = not module.index.is_conditional(store)
+            yield from ((each, always) for each in options(escaped(module.top.value(store))))
 
 
 def declared_fields(cls: Class) -> dict[str, int]:

@@ -8,7 +8,7 @@ from itertools import islice
 
 from obelisk_lint.frontend.facts import FunctionFacts, Parameter, Term
 from obelisk_lint.graph.inference.annotations import annotated
-from obelisk_lint.graph.inference.binding import bind, gather_call, possible_calls, runs_as
+from obelisk_lint.graph.inference.binding import bind, gather_call, possible_calls, resolved_calls
 from obelisk_lint.graph.inference.classes import inherits
 from obelisk_lint.graph.inference.containers import element_of
 from obelisk_lint.graph.inference.guesses import computes, is_torch_code, names_a_number, settle
@@ -174,12 +174,9 @@ def _from_outside(value: Value) -> Value:
 
 
 def _passed(frame: Frame, function: int, parameter: Parameter) -> Iterator[Value]:
-    module = frame.module
-    for index in possible_calls(module, function):
-        for callee in options(frame.value(frame.terms[index].inputs[0])):
-            target = runs_as(callee)
-            if target is not None and (target.frame.module, target.term) == (module, function):
-                yield bind(target, gather_call(frame, index)).get(parameter.term, NOTHING)
+    for index in possible_calls(frame.module, function):
+        for target in resolved_calls(frame, index, function):
+            yield bind(target, gather_call(frame, index)).get(parameter.term, NOTHING)
     yield from _mapped_over(frame, function, parameter)
 
 

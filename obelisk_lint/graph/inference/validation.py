@@ -26,12 +26,11 @@ def make_constraint(name: str, call: Call) -> Value:
     return join((External(name), *(call.positional[:1] if name.endswith(".independent") else ())))
 
 
-def validate_arguments(distribution: Instance, call: Call) -> Value:
+def validate_arguments(distribution: Instance, call: Call) -> None:
     """`Distribution.__init__` holds each parameter against `arg_constraints`."""
     table = option(call.frame.attribute(call.index, distribution, "arg_constraints"), Table)
     if table is not None and call.get(2, "validate_args") != Plain("bool", False):
         _check(table.values, call)
-    return NONE
 
 
 def validate_sample(distribution: Instance, call: Call) -> Value:
