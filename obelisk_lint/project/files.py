@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import codecs
 import hashlib
+import io
 import os
 import re
 import stat
 import tokenize
 from bisect import bisect_right
 from functools import cached_property
+from itertools import accumulate
 from pathlib import Path
 
 from obelisk_lint.base.documents import decode_document
@@ -18,8 +20,6 @@ from obelisk_lint.source import Span, UnreadableError
 MOST_BYTES = 200_000_000  # of any file; a notebook's outputs can be large
 
 _TWO_LINES = re.compile(rb"([^\r\n]*)\r?\n?([^\r\n]*)")
-# Not str.splitlines, which also splits at form feeds and U+2028.
-_LINE_END = re.compile(r"\r\n?|\n")
 
 
 class SourceText:
@@ -30,7 +30,9 @@ class SourceText:
 
     @cached_property
     def _line_starts(self) -> list[int]:
-        return [0, *map(re.Match.end, _LINE_END.finditer(self.text))]
+        # Not str.splitlines, which also splits at form feeds and U+2028.
+        lines = io.StringIO(self.text + " ", newline="").readlines()[:-1]
+        return [*accumulate(map(len, lines), initial=0)]
 
     def position(self, offset: int) -> tuple[int, int]:
         line = bisect_right(self._line_starts, offset)

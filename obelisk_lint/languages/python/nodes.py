@@ -11,6 +11,7 @@ from contextlib import ExitStack, contextmanager
 from copy import copy
 from dataclasses import fields, make_dataclass
 from functools import cache
+from inspect import getmodule
 
 import libcst as cst
 
@@ -28,6 +29,9 @@ _VALID_BY_GRAMMAR = (
     *(cst.Param, cst.Annotation, cst.Assign, cst.AssignTarget, cst.Expr, cst.Return, cst.If),
     *(cst.SimpleStatementLine, cst.IndentedBlock),
 )
+# For each node the parser imports `libcst` anew, with the `__import__` of the module that calls it,
+# and then takes it from `sys.modules`. So a function that does nothing will do.
+_NO_IMPORTS = {"__import__": "".format}  # which takes any arguments, and is written in C
 
 
 @contextmanager
@@ -38,6 +42,7 @@ def cheap_nodes(shares_leaves: bool) -> Iterator[None]:
     makers |= {kind.__name__: cache(kind) for kind in shared}
     with ExitStack() as undo:
         _patch(cst, makers, undo)
+        _patch(getmodule(cst.parse_module), {"__builtins__": _NO_IMPORTS}, undo)
         for kind in (*_VALID_BY_GRAMMAR, cst.Call):
             _patch(kind, _thawed(kind), undo)
         yield
