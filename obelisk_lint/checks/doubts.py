@@ -9,7 +9,8 @@ from obelisk_lint.atlas.model import base_name
 from obelisk_lint.cards import Card
 from obelisk_lint.cards.conditions import Condition, Noncontiguous, is_rare
 from obelisk_lint.checks.faults import Fault
-from obelisk_lint.semantic.model import ModuleGraph, Site
+from obelisk_lint.semantic.member import Member
+from obelisk_lint.semantic.model import Definition, ModuleGraph, Site
 
 _HALF = frozenset({"float16", "bfloat16"})
 _FLOAT64 = (".float64", ".double", ".DoubleTensor")
@@ -30,13 +31,28 @@ def needs_no_float64(site: Site, fault: Fault, graph: ModuleGraph) -> bool:
     """A card that narrows float64 harms only code that asks for it. NumPy's is there by default."""
     verdict = fault.verdict
     is_narrowed = verdict.scope == "dtype" and verdict.status == "different"
-    return is_narrowed and site.dtype == "float64" and not (site.caller or _asks_for_float64(graph))
+    if not is_narrowed or site.dtype != "float64":
+        return False
+    own = _names_in(graph, _outermost(graph, site))
+    if site.caller and "torch.from_numpy" not in own:
+        return False
+    return not any(name.endswith(_FLOAT64) for name in own | _names_in(graph, graph.top))
 
 
-@lru_cache(maxsize=1)
-def _asks_for_float64(graph: ModuleGraph) -> bool:
-    names = chain((m.name for m in graph.mentions), (site.api for site in graph.sites))
-    return any(name.startswith("torch.") and name.endswith(_FLOAT64) for name in names)
+def _outermost(graph: ModuleGraph, member: Member) -> Definition:
+    """The function or class of the top level that holds it, or else the module."""
+    owner = graph.owner(member)
+    while owner is not graph.top and graph.owner(owner) is not graph.top:
+        owner = graph.owner(owner)
+    return owner
+
+
+@lru_cache(maxsize=8)
+def _names_in(graph: ModuleGraph, outermost: Definition) -> frozenset[str]:
+    """PyTorch's names that are used there."""
+    used = chain(((m, m.name) for m in graph.mentions), ((s, s.api) for s in graph.sites))
+    own = (name for member, name in used if _outermost(graph, member) is outermost)
+    return frozenset(name for name in own if name.startswith("torch."))
 
 
 def _is_a_guess_at_every_call(fault: Fault) -> bool:

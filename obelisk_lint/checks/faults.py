@@ -247,7 +247,11 @@ def _without_echoes(faults: list[Fault]) -> list[Fault]:
 
 
 def _hides(first: Fault, backward: Fault) -> bool:
-    if first.phase != "forward" or first.certainty == "maybe" or not first.verdict.is_firm:
+    if first.phase != "forward" or first.certainty == "maybe":
+        return False
+    if first.verdict.limit and first.verdict.limit == backward.verdict.limit:
+        return True  # one fault of both kernels, so one edit of the call mends both
+    if not first.verdict.is_firm:
         return False
     if first.certainty == "usually" and first.when != backward.when:
         return False  # as an eval-only fast path, which training never takes

@@ -107,6 +107,15 @@ def test_ordinary_layers_draw_no_warning_of_what_only_may_hold(project, code, co
     assert {each["confidence"] for each in found} == {confidence} - {None}
 
 
+def test_one_fault_of_both_passes_is_one_finding(project):
+    when = '[{ kind = "noncontiguous" }]'
+    rows = (f'{{ name = "{n}", status = "wrong", when = {when} }}' for n in ("sinh", "cosh"))
+    project.write({"card.toml": f'base = "cuda"\noperator = [{", ".join(rows)}]'})
+    (found,) = findings(project, "x.t().sinh()", card="card.toml")
+    assert found["phase"] == "forward"
+    assert "The same goes for cosh in its backward pass." in found["message"]
+
+
 def limited(project, name, when, code):
     """The phase of each finding that one limit gives."""
     entry = f'{{ name = "{name}", status = "missing", when = [{when}] }}'

@@ -93,3 +93,16 @@ def test_a_call_that_falls_back_in_several_operators_is_one_warning(project):
     levels = [each["level"] for each in project.findings("check", ".", "--card", "hpu")]
     assert levels.count("warning") == 1
     assert "note" in levels
+
+
+@pytest.mark.parametrize(
+    ("before", "is_shown"),
+    [
+        ("def other(x):\n    return x.cpu().double()\n", False),
+        ("WIDE = torch.float64\n", True),
+    ],
+)
+def test_float64_in_another_function_is_no_request_for_it_here(project, before, is_shown):
+    table = "def f(x: torch.Tensor):\n    return torch.from_numpy(np.ones(9)).to(x.device)\n"
+    project.write({"a.py": f"import numpy as np, torch\n{before}{table}"})
+    assert bool(project.findings("check", ".", "--card", "mlu", "--select", "card")) == is_shown
