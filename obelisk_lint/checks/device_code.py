@@ -8,8 +8,6 @@ from obelisk_lint.checks.plugin import Hit
 from obelisk_lint.languages.facts import BlockSize, DeviceCheck, DeviceLibraryUse, SharedMemory
 from obelisk_lint.semantic.uses.occurrences import Occurrence
 
-NOT_KNOWN = "not known"
-
 _LIBRARIES = {
     "wmma": "NVIDIA's tensor-core intrinsics",
     "cooperative_groups": "cooperative groups",
@@ -85,8 +83,8 @@ def library_use(use: Occurrence[DeviceLibraryUse], backend: Backend) -> Hit | No
     advice, start = counterpart.advice, f"`{name}` is part of {library}"
     if counterpart.kind == "unknown":
         message = f"{start}. How much of that {backend.title} has is not known."
-        advice = "Check what the file uses against the toolkit's headers."
-        return Hit(use, message, level="warning", cause=NOT_KNOWN, advice=advice)
+        advice = "Check it against the toolkit's headers."
+        return Hit(use, message, level="warning", cause="not known", advice=advice)
     if name in counterpart.builds:
         return None
     if counterpart.kind == "other":

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from typing import Literal
 
-from obelisk_lint.languages.facts import FileFact, WarpNeed
+from obelisk_lint.languages.facts import FileFact, FixedWarpSize, LaneMask, WarpNeed
 
 Builder = Literal["CUDAExtension", "CppExtension", "Extension", "load", "load_inline", "cmake"]
 
@@ -76,3 +76,17 @@ class WarpArgument(FileFact, frozen=True):
     position: int
     value: int
     code: str
+
+
+class WarpConstant(FileFact, frozen=True):
+    """A header's constant that is 32, or a mask of 32 bits, and is not seen to be a warp's."""
+
+    name: str
+    then: FixedWarpSize | LaneMask  # what it is if another file uses it so
+
+
+class WarpConstantUse(FileFact, frozen=True):
+    """A name from another file, where the width of a warp or a mask of lanes belongs."""
+
+    name: str
+    then: FixedWarpSize | LaneMask  # what it is if the name is a `WarpConstant` of that kind

@@ -181,7 +181,7 @@ class InlinePtx(FileFact, frozen=True):
 class VersionThreshold(FileFact, frozen=True):
     """A comparison with one of NVIDIA's version or architecture numbers."""
 
-    macro: str
+    macro: str  # or "major", of a device's properties
     code: str
 
 

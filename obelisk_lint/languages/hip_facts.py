@@ -1,4 +1,4 @@
-"""The facts that matter where PyTorch hipifies an extension, and clang compiles it."""
+"""The facts that matter where clang compiles an extension, or PyTorch hipifies it."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from obelisk_lint.languages.facts import FileFact
 
 
 class NotHipified(FileFact, frozen=True):
-    """A header or a name of CUDA's that PyTorch's table lacks."""
+    """A header or a name of CUDA's that PyTorch's table lacks, or turns into one that HIP lacks."""
 
     name: str
     is_header: bool = False
@@ -24,14 +24,20 @@ class DependentName(FileFact, frozen=True):
 
 
 # A kernel that is given where HIP takes `const void*`; `std::min` or `std::max` where the
-# `::min` that hipify makes of it cannot stand; a launch whose `<<<` or `>>>` has spaces in it.
-Construct = Literal["kernel-pointer", "min-max", "launch"]
+# `::min` that hipify makes of it cannot stand.
+Construct = Literal["kernel-pointer", "min-max"]
 
 
 class NvccConstruct(FileFact, frozen=True):
     """Code that nvcc takes, and that does not compile for HIP."""
 
     construct: Construct
+    code: str
+
+
+class SpacedLaunch(FileFact, frozen=True):
+    """The `<<<` or `>>>` of a launch, written with a space in it."""
+
     code: str
 
 

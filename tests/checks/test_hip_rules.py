@@ -34,7 +34,7 @@ def found(project, target):
     return sorted(each for each in rules if each[2] in RULES)
 
 
-def test_what_breaks_the_build_is_an_error_and_only_on_rocm(project):
+def test_what_breaks_the_build_is_an_error_where_it_does(project):
     project.write({"setup.py": BUILD, "a.cu": KERNEL})
     assert found(project, "rocm") == [
         ("a.cu", 1, "not-hipified", "error"),
@@ -46,7 +46,26 @@ def test_what_breaks_the_build_is_an_error_and_only_on_rocm(project):
         ("setup.py", 6, "nvcc-flag", "note"),
         ("setup.py", 8, "cuda-home", "error"),
     ]
-    assert found(project, "cuda") == found(project, "musa") == []
+    assert found(project, "cuda") == []
+    assert found(project, "musa") == [
+        ("a.cu", 4, "typename", "error"),
+        ("a.cu", 5, "typename", "note"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("code", "is_lacking"),
+    [
+        ("return cudaErrorApiFailureBase;", True),  # which hipify does convert
+        ("return __ldcs(p);", True),  # HIP has it only for half
+        ("return __dp4a(*p, *p, 0);", True),
+        ("return __ldg(p);", False),
+        ("return cudaErrorInvalidValue;", False),
+    ],
+)
+def test_a_name_that_hip_lacks_is_reported(project, code, is_lacking):
+    project.write({"a.cu": f"__device__ int f(int* p) {{ {code} }}"})
+    assert found(project, "rocm") == [("a.cu", 1, "not-hipified", "warning")] * is_lacking
 
 
 @pytest.mark.parametrize(
@@ -73,13 +92,16 @@ def test_a_flag_is_read_with_its_value(text, following, expected):
     assert (flag and flag[1:]) == expected
 
 
-def test_the_table_has_only_what_pytorchs_hipify_leaves():
+def test_the_table_has_nothing_that_pytorchs_hipify_ports():
     hipify = pytest.importorskip("torch.utils.hipify.hipify_python")
     if not pytest.importorskip("torch").__version__.startswith("2.13."):
         pytest.skip("the table is for PyTorch 2.13")
     table = hipify_table()
-    lines = [*(f" {name} " for name in table.names), *(f"#include <{h}>\n" for h in table.headers)]
-    assert list(filter(hipify.RE_PYTORCH_PREPROCESSOR.search, lines)) == []
+    includes = (f"#include <{header}>\n" for header in table.headers)
+    assert list(filter(hipify.RE_PYTORCH_PREPROCESSOR.search, includes)) == []
+    converted = {name: hipify.PYTORCH_MAP.get(name) for name in table.names}
+    assert converted["cudaErrorApiFailureBase"] == "hipErrorApiFailureBase"
+    assert [name for name, own in table.names.items() if converted[name] == own.name] == []
 
 
 def test_a_type_and_a_definition_may_be_in_another_file(project):

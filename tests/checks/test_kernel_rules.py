@@ -138,7 +138,7 @@ BRIDGED = """
 """
 GROUPS_ON_MUSA = """
     #include <cooperative_groups.h> // cooperative-groups warning
-    __global__ void work() { cooperative_groups::this_thread_block().sync(); }
+    __global__ void work() { cooperative_groups::this_grid().sync(); } // cooperative-groups warning
 """
 TILES = """
     __device__ float sum(Group::thread_block_tile<32> tile, float v) {
@@ -221,6 +221,37 @@ def test_an_argument_is_followed_into_the_headers_that_a_source_includes(project
     assert sorted((f["path"], f["line"], f["rule"]) for f in findings if f["rule"] in RULES) == [
         ("a.cu", 4, "native.partial-warp"),
         ("a.cu", 6, "native.warp-size"),
+    ]
+
+
+def test_a_constant_of_a_header_is_a_width_or_a_mask_if_a_source_uses_it_so(project):
+    files = {
+        "setup.py": """
+            from torch.utils.cpp_extension import CUDAExtension
+            CUDAExtension("ops", ["a.cu", "b.cu"])
+        """,
+        "sizes.h": """
+            #define WS 32
+            constexpr int kTile = 32;
+            constexpr unsigned EVERYONE = 0xffffffff;
+            constexpr unsigned LOW_BITS = 0xffffffff;
+        """,
+        "a.cu": """
+            #include "sizes.h"
+            __global__ void sum(float* tile) {
+              for (int d = WS / 2; d; d /= 2)
+                v += __shfl_down_sync(EVERYONE, v, d);
+              tile[kTile] = LOW_BITS & v;
+            }
+        """,
+        "b.cu": "__global__ void other() { int lane = threadIdx.x % kTile; }",
+    }
+    findings = project.write(files).findings("inspect", ".", "--target", "rocm")
+    rules = {"native.warp-size", "native.lane-mask"}
+    assert sorted((f["path"], f["line"], f["level"]) for f in findings if f["rule"] in rules) == [
+        ("a.cu", 3, "warning"),
+        ("sizes.h", 1, "warning"),
+        ("sizes.h", 3, "error"),
     ]
 
 

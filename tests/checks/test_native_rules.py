@@ -10,7 +10,8 @@ WARPS = """
     static const unsigned THREADS_PER_WARP{32u}; // warp-size
     enum { LANES = 1 << 5, NUM_WARPS = 4 }; // warp-size
     #define WARP_SHIFT 5 // warp-size
-    constexpr int MAX_WARPS = 32, W = 32;
+    constexpr int MAX_WARPS = 32;
+    constexpr int W = 32; // warp-size
     __global__ void sum(float* out, unsigned* bits, int n) {
       __shared__ float partial[32];
       int t = threadIdx.x, i = blockIdx.x * blockDim.x + threadIdx.x;
@@ -93,6 +94,10 @@ THRESHOLDS = """
     #endif
     bool recent = CUDA_VERSION >= 12000; // version-threshold
     int version = CUDA_VERSION;
+    cudaDeviceProp* card = properties();
+    bool ampere = card->major >= 8; // version-threshold
+    int level = card->major * 10 + card->minor; // version-threshold
+    printf("%d", card->major);
 """
 TEXT = r"""
     // #define WARP_SIZE 32 \
@@ -263,3 +268,23 @@ def test_an_unported_file_gets_one_note_unless_the_build_converts_it(project):
 
 def test_rocm_builds_cuda_extensions_but_has_no_nvcc(project):
     assert {f["rule"] for f in inspect(project, "setup.py", BUILDS, "rocm")} == {"native.nvcc"}
+
+
+@pytest.mark.parametrize(
+    "reading",
+    [
+        "text = (Path(__file__).parent / 'k.cu').read_text()",
+        "with open('k.cu') as file:\n    text = HEAD + file.read()",
+        "text = Path('k.cu').open().read()",
+    ],
+)
+def test_load_inline_builds_the_files_whose_text_it_is_given(project, reading):
+    files = {
+        "a.py": "from pathlib import Path\nfrom torch.utils.cpp_extension import load_inline\n"
+        f"{reading}\next = load_inline('e', '', cuda_sources=[text], functions=['f'])\n",
+        "k.cu": "__global__ void used() {}",
+        "other.cu": "__global__ void spare() {}",
+    }
+    findings = project.write(files).findings("inspect", ".", "--target", "npu")
+    kernels = {f["path"]: f["message"] for f in findings if f["rule"] == "native.kernel"}
+    assert [path for path in sorted(kernels) if "No build" in kernels[path]] == ["other.cu"]

@@ -37,6 +37,8 @@ def both(template):
 
 
 REWRITTEN = [
+    "void start() { work {<< <|<<<}grid, block {>> >|>>>} (x); out << (a < b); }",
+    "template <class T> void clear() { {|typename }T::Sum total = 0; }",
     "{cudaError_t|musaError_t} e = ::{cudaMalloc|musaMalloc}(&p, n * {CUDART_PI|MUSART_PI});",
     "void f({cudaStream_t|musaStream_t}) { g(flags & {cudaEventDefault|musaEventDefault}); }",
     "API {cudaError_t|musaError_t} (*callback)(void);",
@@ -146,6 +148,19 @@ def test_the_release_decides_the_name_and_the_header():
     assert ("<ATen/musa/MUSAUtils.h>" in new, "c10::musa::MaybeSetDevice" in new) == (True, True)
     assert name_table("musa", "2.9.1") == name_table("musa", "2.7.1")
     assert name_table("musa").names["cudaMalloc"] == Counterpart("musaMalloc")
+
+
+@pytest.mark.parametrize(
+    ("code", "left"),
+    [
+        ("auto& t = at::CUDA(at::kFloat);", [("at::CUDA", "no-name")]),
+        ("int n = __reduce_add_sync(lanes, 1);", [("__reduce_add_sync", "unconfirmed")]),
+        ("float x = __ldcs(p) + __ldg(p);", [("__ldcs", "unconfirmed")]),
+        ("float __ldcs(float* p); float x = __ldcs(p);", []),
+    ],
+)
+def test_a_name_that_is_not_known_to_be_there_is_listed(code, left):
+    assert ported(code) == (code, left)
 
 
 def test_a_header_that_a_name_needs_is_added_under_the_same_condition():

@@ -6,7 +6,7 @@ Each backend has one JSON file here for all its releases, with the keys of `_Tab
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -32,6 +32,8 @@ class NameTable(NamedTuple):
     headers: Mapping[str, Counterpart]
     # Its own headers, each with those of `Counterpart.header` that it includes.
     brings: Mapping[str, tuple[str, ...]] = {}
+    # Intrinsics of NVIDIA's newer chips that the toolkit is not seen to have, and may have.
+    unconfirmed: frozenset[str] = frozenset()
 
 
 class _NameRow(Struct, array_like=True, frozen=True):
@@ -47,6 +49,7 @@ class _TableFile(Struct, frozen=True, forbid_unknown_fields=True):
     headers: tuple[_NameRow, ...]
     names: tuple[_NameRow, ...]
     brings: tuple[_NameRow, ...] = ()  # a header, and those that it includes, between spaces
+    unconfirmed: tuple[_NameRow, ...] = ()
 
 
 @cache
@@ -65,7 +68,8 @@ def name_table(backend: str, release: str | None = None) -> NameTable:
         return {row.cuda: Counterpart(row.name, row.header) for row in own}
 
     brings = {path: tuple(own.name.split()) for path, own in of_the_release(file.brings).items()}
-    return NameTable(of_the_release(file.names), of_the_release(file.headers), brings)
+    unconfirmed = frozenset(of_the_release(file.unconfirmed))
+    return NameTable(of_the_release(file.names), of_the_release(file.headers), brings, unconfirmed)
 
 
 def table_text(sources: Sequence[str], tables: Mapping[str, NameTable]) -> str:
@@ -82,14 +86,17 @@ def table_text(sources: Sequence[str], tables: Mapping[str, NameTable]) -> str:
                 row.pop()
             yield json.dumps(row, separators=(",", ":"))
 
-    headers = ",\n".join(rows({release: each.headers for release, each in tables.items()}))
-    names = ",\n".join(rows({release: each.names for release, each in tables.items()}))
-    joined = {
-        release: {path: Counterpart(" ".join(found)) for path, found in each.brings.items()}
-        for release, each in tables.items()
+    def section(of: Callable[[NameTable], Mapping[str, Counterpart]]) -> str:
+        return ",\n".join(rows({release: of(each) for release, each in tables.items()}))
+
+    sections = {
+        "headers": section(lambda each: each.headers),
+        "names": section(lambda each: each.names),
+        "brings": section(
+            lambda each: {p: Counterpart(" ".join(f)) for p, f in each.brings.items()}
+        ),
+        "unconfirmed": section(lambda each: dict.fromkeys(each.unconfirmed, Counterpart())),
     }
-    brings = ",\n".join(rows(joined))
-    return (
-        f'{{"sources": {json.dumps(sources, indent=1)},\n"releases": {json.dumps(list(tables))},\n'
-        f'"headers": [\n{headers}\n],\n"names": [\n{names}\n],\n"brings": [\n{brings}\n]}}\n'
-    )
+    head = f'"sources": {json.dumps(sources, indent=1)},\n"releases": {json.dumps(list(tables))}'
+    lists = (f'"{key}": [\n{text}\n]' for key, text in sections.items() if text)
+    return "{" + ",\n".join([head, *lists]) + "}\n"

@@ -12,7 +12,6 @@ from obelisk_lint.languages.extension_facts import CompilerFlag
 from obelisk_lint.languages.hip_facts import (
     CudaHomeBranch,
     CudaHomeUse,
-    DependentName,
     NotHipified,
     NvccConstruct,
     UnsetOnRocm,
@@ -33,10 +32,6 @@ _CONSTRUCTS = {
     "min-max": (
         "hipify turns `{}` into HIP's own function, which is not constexpr and takes no list.",
         "Put the name in parentheses, as in `(std::max)(a, b)`, which hipify leaves alone.",
-    ),
-    "launch": (
-        "nvcc reads `{}` as a part of a launch, and neither hipify nor clang does.",
-        "Take out the space.",
     ),
 }
 
@@ -106,26 +101,14 @@ def not_hipified(context: Context) -> Iterator[Hit]:
         doubt = "" if is_header else ", unless another header defines it"
         yield Hit(
             use,
-            f"PyTorch's hipify leaves `{name}` as it is, so this does not compile for HIP{doubt}."
+            f"PyTorch's hipify does not port `{name}`, so this does not compile for HIP{doubt}."
             if own or is_header
-            else f"`{name}` is neither in hipify's table nor in the headers of HIP that were read.",
+            else f"No counterpart of `{name}` is in the headers of HIP that were read.",
             level="error" if is_header else "warning",
             cause="renamed" if own else "missing",
             title="what hipify's table lacks" if own else "what has no known counterpart in HIP",
             advice=f"Under `#ifdef USE_ROCM`, use `{own}`." if own else "",
             remedy="rewrite" if own else "none",
-        )
-
-
-def typename(context: Context) -> Iterator[Hit]:
-    for use in (each for each in _hipified(context, DependentName) if each.fact.is_a_type):
-        yield Hit(
-            use,
-            f"`{use.fact.member}` is a member of a dependent type, and clang "
-            + ("before 16 needs" if use.fact.is_implied else "takes it for a value without")
-            + " `typename`.",
-            level="note" if use.fact.is_implied else "error",
-            remedy="rewrite",
         )
 
 

@@ -7,6 +7,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import accumulate, product, starmap
 from pathlib import PurePosixPath
+from typing import Any
 
 from obelisk_lint.backends import Backend, target_for
 from obelisk_lint.backends.toolkits import name_table
@@ -16,7 +17,7 @@ from obelisk_lint.checks.cuda_uses import possible_backends
 from obelisk_lint.checks.families import extensions, hip
 from obelisk_lint.checks.plugin import Context, Family, Hit
 from obelisk_lint.checks.shims import unless_redirected
-from obelisk_lint.languages.extension_facts import WarpArgument
+from obelisk_lint.languages.extension_facts import WarpArgument, WarpConstant, WarpConstantUse
 from obelisk_lint.languages.facts import (
     BlockSize,
     Command,
@@ -33,9 +34,10 @@ from obelisk_lint.languages.facts import (
     VersionThreshold,
 )
 from obelisk_lint.languages.formats import written_for
-from obelisk_lint.languages.hip_facts import MissingReturn
+from obelisk_lint.languages.hip_facts import DependentName, MissingReturn, SpacedLaunch
 from obelisk_lint.semantic.model import Mention
 from obelisk_lint.semantic.uses.occurrences import FactT, Occurrence
+from obelisk_lint.source import Span
 
 family = Family(data_folder("rules") / "native.toml")
 family.add("native.cuda-extension", unless_redirected(extensions.builds))
@@ -48,8 +50,6 @@ family.add(
     hip.not_hipified,
     yields_to=("native.tensor-cores", "native.cooperative-groups", "native.cutlass"),
 )
-family.add("native.typename", hip.typename)
-family.add("native.nvcc-only-code", hip.nvcc_only_code)
 
 _WARP_EFFECTS = {
     "constant": "hard-codes a warp of 32 lanes",
@@ -81,7 +81,7 @@ def warp_size(context: Context) -> Iterator[Hit]:
 def lane_mask(context: Context) -> Iterator[Hit]:
     if not _may_be_wider(context.backend):
         return
-    masks = sorted(_compiled(context, LaneMask), key=lambda use: not use.fact.is_passed)
+    masks = sorted(_with_included(context, LaneMask), key=lambda use: not use.fact.is_passed)
     for use in _first_on_each_line(masks):
         if use.fact.is_passed and context.backend.toolkit.needs_64_bit_masks:
             message = (
@@ -105,6 +105,27 @@ def inline_ptx(context: Context) -> Iterator[Hit]:
             f"`{use.fact.instruction}` is PTX, which does not assemble on {context.backend.title}. "
             "If a converter disables it, the build passes and the instruction never runs.",
         )
+
+
+@family.rule("native.typename")
+def typename(context: Context) -> Iterator[Hit]:
+    for use in (each for each in _given_to_clang(context, DependentName) if each.fact.is_a_type):
+        yield Hit(
+            use,
+            f"`{use.fact.member}` is a member of a dependent type, and clang "
+            + ("before 16 needs" if use.fact.is_implied else "takes it for a value without")
+            + " `typename`.",
+            level="note" if use.fact.is_implied else "error",
+            remedy="rewrite",
+        )
+
+
+@family.rule("native.nvcc-only-code")
+def nvcc_only_code(context: Context) -> Iterator[Hit]:
+    yield from hip.nvcc_only_code(context)
+    for use in _given_to_clang(context, SpacedLaunch):
+        message = f"nvcc reads `{use.fact.code}` as a part of a launch, and clang does not."
+        yield Hit(use, message, advice="Take out the space.", remedy="rewrite")
 
 
 @family.rule("native.missing-return")
@@ -170,11 +191,11 @@ def device_check(context: Context) -> Iterator[Hit]:
 @family.rule("native.version-threshold")
 def version_threshold(context: Context) -> Iterator[Hit]:
     for use in _first_on_each_line(_compiled(context, VersionThreshold)):
-        outcome = (
-            "the macro is undefined or follows another numbering"
-            if "CUD" in use.fact.macro
-            else "the macro was renamed and the number was not"
-        )
+        outcome = "the macro was renamed and the number was not"
+        if use.fact.macro == "major":
+            outcome = "the chips follow another numbering"
+        elif "CUD" in use.fact.macro:
+            outcome = "the macro is undefined or follows another numbering"
         yield Hit(
             use,
             f"`{use.fact.code}` compares with one of NVIDIA's numbers. On {context.backend.title} "
@@ -292,13 +313,21 @@ def _compiled(context: Context, kind: type[FactT]) -> list[Occurrence[FactT]]:
     return [use for use in found if ends[bisect_right(starts, use.span.line - 1)] <= use.span.line]
 
 
+def _given_to_clang(context: Context, kind: type[FactT]) -> list[Occurrence[FactT]]:
+    return _compiled(context, kind) if context.backend.toolkit.is_clang else []
+
+
 def _with_included(context: Context, kind: type[FactT]) -> list[Occurrence[FactT]]:
-    """Add the facts that this file's arguments give rise to in the headers that it includes."""
+    """Add the facts that come of this file together with a header or with a source."""
     found = _compiled(context, kind)
-    arguments = {use.span: use for use in _compiled(context, WarpArgument)}
+    halves: dict[Span, Occurrence[Any]] = {
+        use.span: use
+        for half in (WarpArgument, WarpConstant, WarpConstantUse)
+        for use in _compiled(context, half)
+    }
     for extension in context.graph.extensions:
         for place, fact, guard in extension.widths:
-            use = arguments.get(place.span) if place.path == context.graph.path else None
+            use = halves.get(place.span) if place.path == context.graph.path else None
             if use and isinstance(fact, kind) and guard.admits(context.target, context.release):
                 found.append(Occurrence(use.span, fact=fact, backend="cuda", guard=use.guard))
     return found
@@ -317,11 +346,7 @@ def _on_each_toolkit(
 
 def _library_hits(context: Context, library: DeviceLibrary) -> Iterator[Hit]:
     uses = [use for use in _compiled(context, DeviceLibraryUse) if use.fact.library == library]
-    hits = list(_first_hits(starmap(device_code.library_use, _on_each_toolkit(context, uses))))
-    # Where nothing is known of the library, one finding says as much as many.
-    unknown = [hit for hit in hits if hit.cause == device_code.NOT_KNOWN]
-    yield from (hit for hit in hits if hit.cause != device_code.NOT_KNOWN)
-    yield from unknown[:1]
+    return _first_hits(starmap(device_code.library_use, _on_each_toolkit(context, uses)))
 
 
 def _first_hits(hits: Iterable[Hit | None]) -> Iterator[Hit]:

@@ -9,7 +9,6 @@ from pathlib import Path
 from obelisk_lint.backends.toolkits import NameTable
 from obelisk_lint.backends.toolkits.hipcc import hipify_table
 from obelisk_lint.languages.cuda.declarations import Declarations
-from obelisk_lint.languages.cuda.dependent import dependent_names
 from obelisk_lint.languages.cuda.tokens import INCLUDE, TokenList, directive_name
 from obelisk_lint.languages.facts import FileFact
 from obelisk_lint.languages.formats import CUDA_SUFFIXES
@@ -26,8 +25,6 @@ _TAKES_A_KERNEL = {
     "cudaLaunchKernel": 0,
 }
 _CONSTANT = frozenset({"constexpr", "static_assert"})
-_CLOSING = [">>", ">", "("]
-_LONGEST_LAUNCH = 256  # tokens
 
 _Fault = tuple[FileFact, int, int]  # with its first token and its last
 
@@ -41,16 +38,12 @@ def find_hip_faults(source: TokenList, path: Path) -> None:
 def _faults(source: TokenList, path: Path) -> Iterator[_Fault]:
     words, table = set(source.tokens), hipify_table()
     yield from _headers(source, table)
-    if "template" in words or "cuda" in words or not words.isdisjoint(table.names):
-        declarations = Declarations(source)
-        yield from _names(source, table, own_names(source, declarations))
-        yield from dependent_names(source, declarations)
+    if "cuda" in words or not words.isdisjoint(table.names):
+        yield from _names(source, table, own_names(source, Declarations(source)))
     if not words.isdisjoint(_TAKES_A_KERNEL):
         yield from _constructs(source, "kernel-pointer", _kernel_pointers(source))
     if path.suffix in CUDA_SUFFIXES and not words.isdisjoint(("min", "max")):
         yield from _constructs(source, "min-max", _constant_minima(source))
-    if "<<" in words or ">>" in words:
-        yield from _constructs(source, "launch", _spaced_launches(source))
 
 
 def own_names(source: TokenList, declarations: Declarations) -> set[str]:
@@ -127,19 +120,3 @@ def _constant_minima(source: TokenList) -> Iterator[tuple[int, int]]:
             ("std::min(", "std::max("), source.starts[index]
         ):
             yield index - (at(index - 1) == "::"), index + 2
-
-
-def _spaced_launches(source: TokenList) -> Iterator[tuple[int, int]]:
-    """Some editors format a launch as `<< <` and `>> >`. Each of the two is a place."""
-    at, opened = source.at, -_LONGEST_LAUNCH
-    for index, token in enumerate(source.tokens):
-        if token == "<<<":
-            opened = index
-        elif token == "<<" and at(index + 1) == "<" and at(index - 1) != "operator":
-            opened = index
-            yield index, index + 1
-        elif token in (">>>", ";"):
-            opened = -_LONGEST_LAUNCH
-        elif index - opened < _LONGEST_LAUNCH and source.tokens[index : index + 3] == _CLOSING:
-            opened = -_LONGEST_LAUNCH
-            yield index, index + 1

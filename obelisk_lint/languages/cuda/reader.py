@@ -11,19 +11,22 @@ from obelisk_lint.languages.branches import Arm
 from obelisk_lint.languages.cuda.assembly import ptx_statements
 from obelisk_lint.languages.cuda.bindings import find_bindings
 from obelisk_lint.languages.cuda.blocks import find_warp_arguments
-from obelisk_lint.languages.cuda.constants import Constants
+from obelisk_lint.languages.cuda.clang import find_clang_faults
+from obelisk_lint.languages.cuda.constants import WARP, Constants
 from obelisk_lint.languages.cuda.device_checks import find_device_checks
 from obelisk_lint.languages.cuda.functions import find_functions
 from obelisk_lint.languages.cuda.hip import find_hip_faults
 from obelisk_lint.languages.cuda.libraries import find_library_uses
+from obelisk_lint.languages.cuda.masks import find_lane_masks
 from obelisk_lint.languages.cuda.outline import CppOutline
 from obelisk_lint.languages.cuda.returns import find_missing_returns
 from obelisk_lint.languages.cuda.scopes import Scopes
 from obelisk_lint.languages.cuda.shared_memory import find_shared_memory
+from obelisk_lint.languages.cuda.thresholds import find_thresholds
 from obelisk_lint.languages.cuda.tokens import INCLUDE, TokenList, directive_name, integer
-from obelisk_lint.languages.cuda.warps import find_warp_assumptions
+from obelisk_lint.languages.cuda.warps import find_warp_assumptions, offer_constants
 from obelisk_lint.languages.extension_facts import LocalInclude
-from obelisk_lint.languages.facts import CudaHeader, InlinePtx, Located, VersionThreshold
+from obelisk_lint.languages.facts import CudaHeader, InlinePtx, Located
 from obelisk_lint.languages.formats import CUDA_SUFFIXES, written_for
 
 _HEADERS = (".cuh", ".muh", ".h", ".hpp", ".hh", ".hxx")
@@ -38,64 +41,43 @@ _CUDA_HEADER = re.compile(
     r"|nccl|nvrtc|nvml|nvToolsExt|device_launch_parameters)\.h"
     r"|(ATen|c10)/cuda/.*|THC/.*|cuda/(std/\w+|atomic|barrier|pipeline)"
 )
+_OF_A_WARP = frozenset({WARP, 2**WARP - 1})
 _RUNTIME_NAMES = ("Malloc", "Memcpy", "Stream_t")  # after the prefix, as in `hipMalloc`
-
-_NVIDIA_VERSION = re.compile(
-    r"CUDA(RT)?_VERSION|__CUDACC_VER(_[A-Z]+)?__|__CUDA_ARCH__|CUDNN_(VERSION|MAJOR)"
-)
-# What a converter renames those to, and the numbers that can only be NVIDIA's.
-_RENAMED_VERSIONS = (
-    (re.compile(r"MUSA(RT|_COMP)?_VERSION|(TORCH_)?HIP_VERSION"), range(11000, 14000)),
-    (re.compile(r"__MUSA_ARCH__"), range(500, 1300)),
-)
-_COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 
 
 def read_native(text: str, path: Path) -> Iterable[Located]:
     port = written_for(path)
     source = TokenList(text, is_ported=port is not None)
     outline = CppOutline(source)
-    if port or path.suffix in CUDA_SUFFIXES or any(map(_DEVICE_CODE.fullmatch, set(source.tokens))):
-        constants = Constants(Scopes(source, outline), is_header=path.suffix in _HEADERS)
-        find_warp_assumptions(constants)
-        find_warp_arguments(constants)
-        find_shared_memory(constants)
-        find_missing_returns(source, outline)
+    words, is_header = set(source.tokens), path.suffix in _HEADERS
+    if port or path.suffix in CUDA_SUFFIXES or any(map(_DEVICE_CODE.fullmatch, words)):
+        _read_device_code(Scopes(source, outline), is_header)
+    elif is_header and not _OF_A_WARP.isdisjoint(map(integer, words)):
+        offer_constants(Scopes(source, outline))
     find_library_uses(source, outline)
     find_device_checks(source, outline)
-    for index, token in enumerate(source.tokens):
-        if "_VER" in token or "_ARCH__" in token or token == "CUDNN_MAJOR":
-            _threshold(source, index)
+    find_thresholds(source)
     assembly = dict(ptx_statements(source))
     for keyword, (instruction, end) in assembly.items():
         source.add(InlinePtx(instruction), keyword, end)
     _headers(source, port)
     find_functions(source, outline, assembly.keys())
     find_bindings(source, outline)
+    find_clang_faults(source)
     if port is None:
         find_hip_faults(source, path)
     return source.branches.facts()
 
 
-def _threshold(source: TokenList, index: int) -> None:
-    macro = source.at(index)
-    renamed = [numbers for name, numbers in _RENAMED_VERSIONS if name.fullmatch(macro)]
-    if not renamed and not _NVIDIA_VERSION.fullmatch(macro):
-        return
-    after = index + 1
-    if source.at(after) in ("/", "*") and integer(source.at(after + 1)):  # CUDA_VERSION / 1000
-        after += 2
-    after += source.at(after) == ")" and source.at(index - 2) != "defined"
-    if source.at(after) in _COMPARISONS and source.at(after + 1):
-        first, last, other = index, after + 1, source.at(after + 1)
-    elif source.at(index - 1) in _COMPARISONS and index > 1:
-        first, last, other = index - 2, index, source.at(index - 2)
-    else:
-        return
-    number = integer(other)
-    # `__CUDA_ARCH__ > 0` only asks whether this is device code.
-    if number != 0 and all(number in numbers for numbers in renamed):
-        source.add(VersionThreshold(macro, source.excerpt(first, last)), first, last)
+def _read_device_code(scopes: Scopes, is_header: bool) -> None:
+    constants = Constants(scopes, is_header)
+    if is_header:
+        offer_constants(scopes)
+    find_lane_masks(scopes)
+    find_warp_assumptions(constants)
+    find_warp_arguments(constants)
+    find_shared_memory(constants)
+    find_missing_returns(scopes.source, scopes.outline)
 
 
 def _headers(source: TokenList, by_suffix: str | None) -> None:

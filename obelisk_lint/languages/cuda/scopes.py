@@ -86,6 +86,16 @@ class Scopes:
     def defines(self, name: str) -> bool:
         return name in self._uses or name in self.assignments
 
+    def is_included(self, index: int) -> bool:
+        """Whether only another file can give the name at a token its value."""
+        name = self.source.tokens[index]
+        return name.isidentifier() and not self.defines(name) and not self.meaning(index)
+
+    def is_shared(self, index: int) -> bool:
+        """Whether other files can see the name that is assigned at a token."""
+        around = self.outline.around(index)
+        return around is None or around.kind != "function"
+
     def uses(self, definition: CppDefinition) -> Iterator[int]:
         """Yield where it is called or instantiated, other than by itself."""
         for index in self._uses[definition.name]:

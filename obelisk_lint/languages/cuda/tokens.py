@@ -95,6 +95,14 @@ class TokenList:
         shown = " ".join(self.text[start : min(end, start + _EXCERPT)].replace("\\", "").split())
         return shown if end <= start + _EXCERPT else f"{shown} ..."
 
+    def literal(self, part: range) -> int | None:
+        """Return the number that these tokens are, in any parentheses or as `1 << n`."""
+        words = [self.tokens[index] for index in part[:_EXCERPT] if self.tokens[index] not in "()"]
+        if len(words) == 3 and (integer(words[0]), words[1]) == (1, "<<"):
+            shift = integer(words[2])
+            return 1 << shift if shift is not None and shift < 64 else None
+        return integer(words[0]) if len(words) == 1 else None
+
     def add(self, fact: FileFact, first: int, last: int, needs: Iterable[int] = ()) -> None:
         """Note a fact, which holds where its place and the tokens that it `needs` are compiled."""
         located = Located(fact, self.starts[first], self.starts[last] + len(self.at(last)))

@@ -1,10 +1,10 @@
-"""Finds where a kernel takes a warp to have 32 lanes: in a count, or in the width of a mask."""
+"""Finds where a kernel takes a warp to have 32 lanes."""
 
 from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from obelisk_lint.languages.cuda.blocks import (
     add_parameter,
@@ -12,21 +12,24 @@ from obelisk_lint.languages.cuda.blocks import (
     is_chosen_by_width,
     quoted,
 )
-from obelisk_lint.languages.cuda.constants import Constants, Derivation
-from obelisk_lint.languages.cuda.scopes import CppParameter
+from obelisk_lint.languages.cuda.constants import WARP, Constants, Derivation
+from obelisk_lint.languages.cuda.masks import (
+    GIVES_MASK,
+    TAKES_MASK,
+    add_mask,
+    is_full_mask,
+    plain_name,
+)
+from obelisk_lint.languages.cuda.scopes import CppParameter, Scopes
 from obelisk_lint.languages.cuda.tokens import integer
+from obelisk_lint.languages.extension_facts import WarpConstant, WarpConstantUse
 from obelisk_lint.languages.facts import FixedWarpSize, LaneMask, WarpForm
 
 _SHUFFLE = re.compile(
     r"__shfl(_up|_down|_xor)?(_sync)?|(?i:\w{0,30}(shfl|shuffle)_?(up|down|xor)\w*)"
 )
-_TAKES_MASK = re.compile(r"__(shfl\w*|ballot|any|all|uni|match_\w+|reduce_\w+)_sync|__syncwarp")
-_GIVES_MASK = re.compile(r"__ballot(_sync)?|__activemask|__match_any_sync|WARP_BALLOT")
-_COUNTS_32_BITS = frozenset({"__popc", "__ffs", "__clz", "__brev"})
-_NARROW_TYPES = frozenset({"unsigned", "int", "uint", "uint32_t", "int32_t", "u32"})
 _IN_BLOCK = frozenset({"threadIdx.x", "blockDim.x", "hipThreadIdx_x", "hipBlockDim_x"})
 _TILES = frozenset({"thread_block_tile", "tiled_partition"})
-_QUALIFIERS = frozenset({"const", "constexpr", "static"})
 
 # Names count where a value cannot be followed, as into another file. They are matched against
 # a name's words, in lower case and run together.
@@ -35,14 +38,9 @@ _WIDTH_NAME = re.compile(
     r"|k?(warp|lanes|(num|n)lanes|lanecount)"
 )
 _SHIFT_NAME = re.compile(r".*(warp(shift|bits|sizelog2?)|log2?warp(size)?)")
-_MASK_NAME = re.compile(r".*((full|final|warp|lanes?|shfl)mask|(all|full)(lanes|warp))")
 _LANE_NAME = re.compile(r"(my|local|k)?(lane(id|idx|index)?|lid)")
 _PLACE_NAME = re.compile(r".*(lane|warp).*|wid|lid")
 _THREAD_NAMES = frozenset({"tid", "tidx"})
-_ALL_32 = re.compile(
-    r"(\(?(unsigned(int)?|uint32_t)\)?)?\(?(0xffffffffu?|~0u|-1u|4294967295u?|uint(32)?_max)\)?"
-    r"|\(?(unsigned(int)?|uint32_t)\)?\(?(-1|~0)\)?"
-)
 _BY_32 = {"%": 32, "/": 32, "&": 31, ">>": 5}
 _NEAR = 24  # tokens; a bound on every search keeps the whole linear
 _MAX_HOPS = 3  # from a variable to what it is made of
@@ -52,8 +50,16 @@ def find_warp_assumptions(constants: Constants) -> None:
     _Kernels(constants).find()
 
 
-def _plain(name: str) -> str:
-    return name[-60:].replace("_", "").lower()
+def offer_constants(scopes: Scopes) -> None:
+    """Note those of a header that another file may use as a warp's width, or as a mask."""
+    source = scopes.source
+    for name, found in scopes.assignments.items():
+        for at, value in (each for each in found if scopes.is_shared(each.at)):
+            code, last = source.excerpt(at, value.stop - 1), value.stop - 1
+            if is_full_mask(source, value):
+                source.add(WarpConstant(name, LaneMask(code, is_passed=True)), at, last)
+            elif source.literal(value) == WARP and not _WIDTH_NAME.fullmatch(plain_name(name)):
+                source.add(WarpConstant(name, FixedWarpSize("constant", code)), at, last)
 
 
 class _Kernels:
@@ -64,6 +70,7 @@ class _Kernels:
         tokens = source.tokens
         self.asks_width = "warpSize" in tokens
         self.reported: set[int] = set()  # the constants and the calls that have their finding
+        self.shown: set[int] = set()  # the constants that a use has shown to be a width
         self.thread_names = _THREAD_NAMES | {
             name
             for name, found in self.scopes.assignments.items()
@@ -80,9 +87,10 @@ class _Kernels:
             for index, token in enumerate(tokens)
             if token in _TILES and integer(source.at(index + 2))
         }
-        self.mask_takers = [index for index in calls if _TAKES_MASK.fullmatch(tokens[index])]
-        self.mask_givers = [index for index in calls if _GIVES_MASK.fullmatch(tokens[index])]
-        self.spans_warp = bool(self.shuffles or self.mask_givers)
+        self.makes_masks = any(GIVES_MASK.fullmatch(tokens[index]) for index in calls)
+        self.spans_warp = bool(self.shuffles) or self.makes_masks
+        assigned = (each for found in self.scopes.assignments.values() for each in found)
+        self.thirty_twos = {at: value for at, value in assigned if source.literal(value) == WARP}
 
     def find(self) -> None:
         for name, found in self.scopes.assignments.items():
@@ -99,9 +107,6 @@ class _Kernels:
             lane = 31 if self.source.at(index) in ("__shfl", "__shfl_sync") else 16
             place = range(index, self.source.closer(index + 1) + 1)
             self._add_widths("shuffle", place, self._origins(distance, lane))
-        self._masks_given()
-        for index in self.mask_givers:
-            self._mask_kept(index)
         find_block_sizes(self.constants, self._spanning_any_warp())
 
     def _shuffles(self, calls: list[int]) -> dict[int, range]:
@@ -117,7 +122,7 @@ class _Kernels:
             if name in wrappers:
                 arguments = self.source.arguments(index + 1)[wrappers[name] :][:1]
             elif _SHUFFLE.fullmatch(name):
-                has_mask = bool(_TAKES_MASK.fullmatch(name))
+                has_mask = bool(TAKES_MASK.fullmatch(name))
                 arguments = self.source.arguments(index + 1)[1 + has_mask :]
             else:
                 continue
@@ -148,15 +153,9 @@ class _Kernels:
     def _tokens(self, part: range) -> list[str]:
         return self.source.tokens[part.start : min(part.stop, part.start + _NEAR)]
 
-    def _literal(self, part: range) -> int | None:
-        tokens = [token for token in self._tokens(part) if token not in "()"]
-        if tokens[1:] == ["<<", "5"] and integer(tokens[0]) == 1:
-            return 32
-        return integer(tokens[0]) if len(tokens) == 1 else None
-
     def _origins(self, part: range, value: int) -> list[Derivation]:
         """Return each way in which an expression comes to have a value."""
-        found = self.constants.of_any_use(part)
+        found = self.constants.of_any_header(part)
         return [each.derivation for each in found if each.value == value]
 
     def _made_of(self, part: range, hops: int = _MAX_HOPS) -> set[str]:
@@ -172,7 +171,7 @@ class _Kernels:
         return words
 
     def _width_constant(self, name: str, index: int, value: range) -> None:
-        number, plain = self._literal(value), _plain(name)
+        number, plain = self.source.literal(value), plain_name(name)
         if number in (32, 5) and (_WIDTH_NAME if number == 32 else _SHIFT_NAME).fullmatch(plain):
             self._add_widths("constant", range(index, value.stop), [Derivation()])
             self.reported.add(index)
@@ -184,7 +183,7 @@ class _Kernels:
         if first < 0:
             return
         is_assigned = source.at(first - 1) == "="
-        names_a_place = is_assigned and _PLACE_NAME.fullmatch(_plain(source.at(first - 2)))
+        names_a_place = is_assigned and _PLACE_NAME.fullmatch(plain_name(source.at(first - 2)))
         # Alone, `threadIdx.x % 32` may as well index a tile.
         if names_a_place or (self.spans_warp and self._is_thread(range(first, operator))):
             divisor = self._operand(operator + 1)
@@ -196,7 +195,7 @@ class _Kernels:
         return is_named or not _IN_BLOCK.isdisjoint(self._made_of(part))
 
     def _is_lane(self, index: int) -> bool:
-        if _LANE_NAME.fullmatch(_plain(self.source.at(index))):
+        if _LANE_NAME.fullmatch(plain_name(self.source.at(index))):
             return True
         words = self._made_of(range(index, index + 1)) if self.spans_warp else set()
         return {"threadIdx.x", "warpSize"} <= words and not words.isdisjoint(("%", "&"))
@@ -230,54 +229,8 @@ class _Kernels:
         if self.source.at(operator) == "==":
             if integer(right) == 31 and operator and self._is_lane(operator - 1):
                 self._add_widths("arithmetic", range(operator - 1, operator + 2), [Derivation()])
-        elif self.mask_givers and left.lower() in ("1", "1u") and self._is_lane(operator + 1):
-            self._add_mask(operator - 1, operator + 1, is_passed=False)
-
-    def _masks_given(self) -> None:
-        """A named mask is reported once, where it is defined."""
-        passed: set[str] = set()
-        for index in self.mask_takers:
-            for mask in filter(None, self.source.parts(index + 1)[:1]):
-                if self._is_narrow(mask):
-                    self._add_mask(mask.start, mask.stop - 1, is_passed=True)
-                elif len(mask) == 1:
-                    passed |= self._aliases(mask.start)
-        for name, found in self.scopes.assignments.items():
-            if name in passed or _MASK_NAME.fullmatch(_plain(name)):
-                for index, value in found:
-                    is_narrow = self._is_narrow(value) if name in passed else self._is_full(value)
-                    if is_narrow:
-                        self._add_mask(index, value.stop - 1, is_passed=name in passed)
-
-    def _aliases(self, index: int) -> set[str]:
-        """Return a name, and those that it is a plain copy of."""
-        names = {self.source.tokens[index]}
-        for _ in range(_MAX_HOPS):
-            meaning = self.scopes.meaning(index)
-            if isinstance(meaning, CppParameter) or not meaning or len(meaning[0].value) != 1:
-                break
-            index = meaning[0].value.start
-            names.add(self.source.tokens[index])
-        return names
-
-    def _is_full(self, part: range) -> bool:
-        return bool(_ALL_32.fullmatch("".join(self._tokens(part)).lower().replace("'", "")))
-
-    def _is_narrow(self, part: range) -> bool:
-        written = "".join(self._tokens(part)).lower()
-        number = self._literal(part)
-        is_short = number is not None and 0 < number < 2**32 and "l" not in written
-        return is_short or written in ("-1", "~0") or self._is_full(part)
-
-    def _mask_kept(self, call: int) -> None:
-        at = self.source.at
-        end = self.source.partner.get(call + 1, call)
-        if at(call - 1) == "(" and at(call - 2) in _COUNTS_32_BITS:
-            self._add_mask(call - 2, end, is_passed=False)
-        elif at(call - 1) == "=":
-            kind = call - 4 if at(call - 3) in _QUALIFIERS else call - 3
-            if at(kind) in _NARROW_TYPES and at(kind - 1) != "long":
-                self._add_mask(kind, end, is_passed=False)
+        elif self.makes_masks and left.lower() in ("1", "1u") and self._is_lane(operator + 1):
+            add_mask(self.source, operator - 1, operator + 1, is_passed=False)
 
     def _add_widths(self, form: WarpForm, written: range, origins: Iterable[Derivation]) -> None:
         """Report a width where a caller gives it, or else where it is used, but only once."""
@@ -292,16 +245,25 @@ class _Kernels:
             if is_given and function in self.tiled:
                 continue
             if origin.assumed:
-                add_parameter(source, origin.assumed, None, "", needs)
-            elif not origin.argument:
-                code = source.excerpt(place.start, place.stop - 1)
+                if not origin.included:
+                    add_parameter(source, origin.assumed, None, "", needs)
+                continue
+            if not origin.argument:
                 is_in_tile = form in ("loop", "shuffle") and function in self.with_fixed_tile
-                fact = FixedWarpSize(form, code, is_in_tile)
-                source.add(fact, place.start, place.stop - 1, needs)
-            elif not is_chosen_by_width(self.scopes.outline, place.start):
-                self.reported.add(place.start)
+                fact = FixedWarpSize(form, source.excerpt(place.start, place.stop - 1), is_in_tile)
+                self._add_constants(() if is_in_tile else origin.through, needs)
+            elif is_chosen_by_width(self.scopes.outline, place.start):
+                continue
+            else:
+                self.reported.update(() if origin.included else [place.start])
                 fact = FixedWarpSize("argument", quoted(source, place))
-                source.add(fact, place.start, place.stop - 1, needs)
+            told = WarpConstantUse(origin.included, fact) if origin.included else fact
+            source.add(told, place.start, place.stop - 1, needs)
 
-    def _add_mask(self, first: int, last: int, is_passed: bool) -> None:
-        self.source.add(LaneMask(self.source.excerpt(first, last), is_passed), first, last)
+    def _add_constants(self, through: Iterable[int], needs: Sequence[int]) -> None:
+        """Whatever its name, a constant that is used as a width is one."""
+        for at in sorted((self.thirty_twos.keys() & through) - self.shown):
+            self.shown.add(at)
+            last = self.thirty_twos[at].stop - 1
+            fact = FixedWarpSize("constant", self.source.excerpt(at, last))
+            self.source.add(fact, at, last, needs)

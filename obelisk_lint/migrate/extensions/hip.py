@@ -13,7 +13,7 @@ from obelisk_lint.languages.branches import Arm
 from obelisk_lint.languages.cuda.hip import find_hip_faults
 from obelisk_lint.languages.cuda.tokens import TokenList, directive_name
 from obelisk_lint.languages.formats import written_for
-from obelisk_lint.languages.hip_facts import Construct, DependentName, NotHipified, NvccConstruct
+from obelisk_lint.languages.hip_facts import Construct, NotHipified, NvccConstruct
 from obelisk_lint.migrate.destination import Destination
 from obelisk_lint.migrate.edits import Edit, insert
 from obelisk_lint.migrate.outcome import Hold, Left, Orders, Outcome
@@ -40,9 +40,6 @@ def port_beside_hipify(text: str, path: Path, to: Destination, orders: Orders) -
             case NotHipified(name) if name not in names:
                 names[name] = []  # so that it is listed once
                 outcome.left.append(Left(start, end, "CUDA", Hold(reason("hip-lacks"))))
-            case DependentName(owner, member, is_a_type):
-                if is_a_type or orders.sources.declared.has_type(owner, member):
-                    outcome.edits.append(insert(_with_root(source, start), "typename "))
             case NvccConstruct(construct):
                 outcome.edits += _mended(construct, text[start:end], start)
     outcome.edits += lines.alternatives(includes)
@@ -52,18 +49,10 @@ def port_beside_hipify(text: str, path: Path, to: Destination, orders: Orders) -
     return outcome
 
 
-def _with_root(source: TokenList, start: int) -> int:
-    """The start of a name, with any `::` that leads it."""
-    index = bisect_left(source.starts, start)
-    return source.starts[index - (source.at(index - 1) == "::")]
-
-
 def _mended(construct: Construct, code: str, start: int) -> list[Edit]:
     if construct == "kernel-pointer":
         return [insert(start, "(const void*)")]
-    if construct == "min-max":
-        return [Edit(start, start + len(code), f"({code})")]
-    return [Edit(start, start + len(code), code[0] * 3)]
+    return [Edit(start, start + len(code), f"({code})")]
 
 
 def _definitions(names: Mapping[str, Counterpart]) -> list[str]:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
+from obelisk_lint.languages.formats import written_for
 from obelisk_lint.migrate.destination import Destination
+from obelisk_lint.migrate.extensions.clang import edits_for_clang
 from obelisk_lint.migrate.extensions.hip import port_beside_hipify
 from obelisk_lint.migrate.extensions.renaming import port_by_renaming
 from obelisk_lint.migrate.extensions.sources import cuda_files_in
@@ -27,8 +29,13 @@ def port_native(text: str, path: Path, to: Destination, orders: Orders) -> Outco
     """The text is all of the file at `path`, or a string in it. Offsets are those of the text."""
     if orders.left is not None:
         return Outcome(left=list(orders.left))
-    codemod = _CODEMODS.get(to.target.toolkit.port)
-    return codemod(text, path, to, orders) if codemod else Outcome()
+    if not ports_native_code(to):
+        return Outcome()
+    outcome, port = _CODEMODS[to.target.toolkit.port](text, path, to, orders), written_for(path)
+    is_left_for_cuda = orders.adds_a_branch and not to.target.speaks_cuda
+    if to.target.toolkit.is_clang and port in (None, to.target.name) and not is_left_for_cuda:
+        outcome.edits += edits_for_clang(text, bool(port), to.target, orders.sources.declared)
+    return outcome
 
 
 def old_file_names(text: str, outcome: Outcome, orders: Orders, is_script: bool) -> Iterator[Left]:

@@ -177,6 +177,8 @@ class _Renaming:
         elif found := self._lookup.counterparts(first, last):
             for start, old, own in found:
                 self._rename(start, old, own)
+        elif token in self._table.unconfirmed and self._lookup.is_free(first):
+            self._leave(first, first, "unconfirmed")
         elif self._may_be_pasted(first):
             self._leave(first, first, "pasted")
         return last

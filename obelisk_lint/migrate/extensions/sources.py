@@ -12,7 +12,7 @@ from pathlib import Path
 
 from obelisk_lint.languages.formats import CUDA_SUFFIXES, Format, format_of, written_for
 from obelisk_lint.migrate.destination import Destination
-from obelisk_lint.migrate.extensions.hip_project import ProjectDeclarations
+from obelisk_lint.migrate.extensions.declared import ProjectDeclarations
 from obelisk_lint.migrate.extensions.visibility import CppText, VisibleNames
 from obelisk_lint.project.files import decode_loosely, read_bytes
 from obelisk_lint.source import UnreadableError

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 
 from obelisk_lint.backends import Backend
 from obelisk_lint.languages.extension_facts import NativeFunction
-from obelisk_lint.languages.facts import BlockSize, FixedWarpSize
+from obelisk_lint.languages.facts import BlockSize, FixedWarpSize, LaneMask
 from obelisk_lint.languages.formats import is_device_code, written_for
 from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.symbols import Symbol
@@ -77,11 +77,11 @@ class NativeKernel(NamedTuple):
 
 
 class IncludedWidth(NamedTuple):
-    """What an argument in one file comes to in a header that the file includes."""
+    """What a number comes to between a file and a header that it includes."""
 
-    place: Place  # of the argument
-    fact: BlockSize | FixedWarpSize
-    guard: Guard  # of the header's code
+    place: Place  # of an argument, a constant or a use of that
+    fact: BlockSize | FixedWarpSize | LaneMask
+    guard: Guard  # of the code in the other file
 
 
 class Extension(NamedTuple):

@@ -20,7 +20,7 @@ from obelisk_lint.languages.extension_facts import (
 from obelisk_lint.languages.formats import Format, format_of, is_device_code
 from obelisk_lint.semantic.extensions.matching import glob_pattern
 from obelisk_lint.semantic.extensions.model import Extension, NativeKernel
-from obelisk_lint.semantic.extensions.templates import included_widths
+from obelisk_lint.semantic.extensions.widths import included_widths
 from obelisk_lint.semantic.model import ModuleGraph
 from obelisk_lint.semantic.uses.occurrences import Occurrence, occurrences_of
 from obelisk_lint.source import Place
@@ -43,7 +43,7 @@ def built_extensions(graphs: Mapping[str, ModuleGraph]) -> Iterator[Extension]:
         ):
             extension = _with_kernels(_extension(names, builds, files, graphs), graphs)
             widths = included_widths(files, graphs, sources.with_headers)
-            yield extension._replace(widths=tuple(widths))
+            yield extension._replace(widths=tuple(dict.fromkeys(widths)))
 
 
 def _extension(

@@ -25,7 +25,7 @@ from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.uses.callees import external_names
 from obelisk_lint.semantic.uses.globs import ANYTHING, Glob, Globs, argument
 from obelisk_lint.semantic.uses.occurrences import Occurrence, occurrences_in
-from obelisk_lint.semantic.uses.pieces import text_pieces
+from obelisk_lint.semantic.uses.pieces import path_read_by, text_pieces
 
 _COMPILER = "nvcc"  # the key of its flags in `extra_compile_args`
 _FLAGS_OF_LOAD = "extra_cuda_cflags"
@@ -96,7 +96,10 @@ class _BuildFinder:
                 yield builder, call
 
     def _build(self, builder: Builder, call: Term) -> ExtensionBuild:
-        files = () if builder == "load_inline" else self._texts(call, 1, "sources") or (ANYTHING,)
+        if builder == "load_inline":
+            files = tuple(each.text for each in self._files_read(call))
+        else:
+            files = self._texts(call, 1, "sources") or (ANYTHING,)
         folders = (
             *self._texts(call, None, "include_dirs"),
             *self._texts(call, None, "extra_include_paths"),
@@ -107,6 +110,13 @@ class _BuildFinder:
         needs_nvcc = needs_nvcc or self._asks_for_cuda(builder, call)
         vendor = self._vendor_of(call)
         return ExtensionBuild(builder, names, files, folders, needs_nvcc, on_the_cpu, vendor)
+
+    def _files_read(self, call: Term) -> Iterator[Glob]:
+        """Those whose text is given to a call."""
+        for given in call.inputs[1:]:
+            for piece in text_pieces(self._module, self._globs, given):
+                paths = (self._globs.of(each) for each in path_read_by(self._module, piece))
+                yield from (e for found in paths for e in found if e.text != ANYTHING)
 
     def _vendor_of(self, call: Term) -> str:
         homes = {name.rpartition(".")[0] for name in external_names(self._module, call.inputs[0])}

@@ -11,7 +11,10 @@ from obelisk_lint.semantic.inference.values import Function, option
 from obelisk_lint.semantic.uses.callees import library_function, sources
 from obelisk_lint.semantic.uses.globs import Globs
 
-_HOLD_PIECES = ("list", "tuple", "binary", "inplace", "star", "element", "comprehension", "dict")
+_HOLD_PIECES = (
+    *("list", "tuple", "dict", "comprehension", "star", "element"),
+    *("binary", "inplace", "keyword"),
+)
 _KEEP_THE_RECEIVER = ("format", "replace", "strip", "substitute", "safe_substitute")
 _KEEP_THE_ARGUMENT = ("dedent", "cleandoc", "join", "Template", "append", "extend")
 
@@ -26,6 +29,20 @@ def text_pieces(module: Module, globs: Globs, index: int) -> Iterator[Term]:
             pending += parts
             if not parts:
                 yield module.facts.terms[each]
+
+
+def path_read_by(module: Module, piece: Term) -> Iterator[int]:
+    """The term of the path, if a piece is all the text of a file."""
+    terms = module.facts.terms
+    method = terms[piece.inputs[0]] if piece.kind == "call" else piece
+    if method.matches("attribute", "read_text"):
+        yield method.inputs[0]
+    elif method.matches("attribute", "read"):
+        for each in (terms[index] for index in sources(module, method.inputs[0])):
+            opened = terms[each.inputs[0]] if each.kind == "entered" else each
+            if opened.kind == "call" and library_function(module, opened) == "open":
+                callee = terms[opened.inputs[0]]
+                yield from callee.inputs if callee.kind == "attribute" else opened.inputs[1:2]
 
 
 def _parts(module: Module, globs: Globs, index: int) -> Sequence[int]:

@@ -13,6 +13,7 @@ from obelisk_lint.languages.cuda.declarations import CppDeclaration, Declaration
 from obelisk_lint.languages.cuda.tokens import TokenList
 
 _INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"]*)', re.MULTILINE)
+_INTRINSIC = re.compile(r"__(?!nv_)[a-z]\w*[a-zA-Z\d]")
 
 
 def read_tree(root: Path, *patterns: str) -> dict[str, str]:
@@ -42,6 +43,13 @@ def public_names(text: str) -> Iterator[tuple[str, bool]]:
             after += source.at(after) == "noexcept"
             is_a_prototype = source.at(each.at + 1) == "(" and source.at(after) == ";"
             yield "::".join((*each.scope.names, each.name)), is_a_prototype and not each.is_macro
+
+
+def intrinsics(cuda: Path) -> set[str]:
+    """The device functions that NVIDIA's headers declare for compute capability 3.2 and later."""
+    texts = read_tree(cuda, "sm_3[25]_*.h", "sm_6?_*.h", "crt/sm_*_rt.h", "cuda_*_primitives.h")
+    names = (name for text in texts.values() for name, _ in public_names(text))
+    return set(filter(_INTRINSIC.fullmatch, names))
 
 
 def member_names(text: str) -> set[str]:

@@ -178,6 +178,9 @@ def _device_rows(vendor: TorchMusa) -> Iterator[tuple[str, Counterpart]]:
     """PyTorch's names for the device. Its enums are made by macros, so use is the evidence."""
     kinds = ("", "Autograd", "Autocast", "Sparse", "SparseCsr", "Quantized", "NestedTensor")
     names = ["c10::kCUDA", "c10::DeviceType::CUDA", "c10::Backend::CUDA", "at::hasCUDA"]
+    context = read_document(vendor.torch_include / "ATen/Context.h")
+    for name in (name for name, _ in headers.public_names(context) if "CUDA" in name):
+        yield from ((each, Counterpart()) for each in _spellings(name) if name not in names)
     for name in (*names, *(f"c10::DispatchKey::{kind}CUDA" for kind in kinds)):
         is_used = name.rpartition("::")[2].replace("CUDA", _DEVICE) in vendor.words
         for each in _spellings(name):
@@ -219,7 +222,9 @@ def main(arguments: Sequence[str]) -> None:
     for release, checkout, torch in zip(rest[::3], rest[1::3], rest[2::3], strict=True):
         newer = torchada_renames(Path(torchada)) if release == rest[-3] else {}
         vendor = TorchMusa(Path(checkout), Path(torch, "include"))
-        tables[release] = build_table(vendor, names, files, newer)
+        used = vendor.words.union(*(re.findall(r"\w+", text) for text in vendor.headers.values()))
+        unconfirmed = frozenset(headers.intrinsics(Path(cuda)) - used)
+        tables[release] = build_table(vendor, names, files, newer)._replace(unconfirmed=unconfirmed)
     write_document(FOLDER / "musa.json", table_text(_SOURCES, tables))
 
 

@@ -38,6 +38,7 @@ _RELATIVE_INCLUDE = re.compile(r'#\s*include "(?!hip/)([^"]*)"')
 _PREFIXED = re.compile(r"(make_)?(cu|cuda|nvrtc)[A-Z_]|CU[a-z_]|CUDA|CUB_|_?Cub[A-Z]|NVRTC_|__|nv_")
 # HIP goes on adding these, and the headers for them are at hand only from its older release.
 _OF_16_BITS = re.compile(r"__(h|(?!nv_)\w*(half|bfloat16))")
+_FOR_16_BITS = re.compile(r"fp16|bf(loat)?16")
 _DECLARED = re.compile(
     r"\b(?:class|struct|enum)\s+([A-Z]\w+)|^(?:    )?([A-Z][A-Z_]+)\s*(?:[=,]|$)"
     r"|^(?:\w[\w:<> *&]* )?([A-Z]\w+)\(",
@@ -74,6 +75,8 @@ class HipHeaders:
         )
         words = {path: set(re.findall(r"\w+", text)) for path, text in self.texts.items()}
         self.words = set().union(*words.values())
+        general = (found for path, found in words.items() if not _FOR_16_BITS.search(path))
+        self.words_for_any_type = set().union(*general)
         self._homes: dict[str, str] = {}
         closures = headers.closures(self.texts)
         public = [path for path in self.texts if posixpath.dirname(path) == "hip"]
@@ -109,8 +112,7 @@ def names_left(
         yield cuda, hip.counterpart(own) if own in own_macros else Counterpart()
         if macros[cuda] and own_macros.get(own) == "":
             yield f"{cuda}{ANY_ARGUMENTS}", hip.counterpart(own)
-    texts = headers.read_tree(hipify / "src", *(f"CUDA2HIP_{part}_*.cpp" for part in _PARTS))
-    for cuda, own, remarks in (row for text in texts.values() for row in _ROW.findall(text)):
+    for cuda, own, remarks in _rows_of_the_parts(hipify):
         # hipCUB mentions CUB's macros in its branch for NVIDIA's cards.
         is_hips = cuda in (own_macros if cuda in macros else hip.words)
         is_kept = is_hips or (cuda == own and "UNSUPPORTED" not in remarks)
@@ -121,6 +123,26 @@ def names_left(
     yield from ((f"cub::{name}", Counterpart(f"hipcub::{name}", _CUB)) for name in hip.cub_names())
     yield "cub", Counterpart("hipcub", _CUB)
     yield "cuda::std", Counterpart("std", "cstddef")
+
+
+def names_lacking(
+    mapped: Mapping[str, str], cuda: Path, hipify: Path, hip: HipHeaders
+) -> Iterator[tuple[str, Counterpart]]:
+    """Those that hipify turns into a name that HIP lacks, and the intrinsics that it has not.
+
+    A `#define` mends the first kind too, as hipify converts the macro's name with its uses.
+    """
+    for name, own, _ in _rows_of_the_parts(hipify):
+        written = mapped.get(name, "")
+        if _PREFIXED.match(name) and written.isidentifier() and written not in hip.words:
+            yield name, hip.counterpart(own)
+    for name in headers.intrinsics(cuda) - hip.words_for_any_type - mapped.keys():
+        yield name, Counterpart()
+
+
+def _rows_of_the_parts(hipify: Path) -> Iterator[tuple[str, str, str]]:
+    texts = headers.read_tree(hipify / "src", *(f"CUDA2HIP_{part}_*.cpp" for part in _PARTS))
+    return (row for text in texts.values() for row in _ROW.findall(text))
 
 
 def headers_left(
@@ -158,6 +180,7 @@ def main(arguments: Sequence[str]) -> None:
     nvidia = merged_trees([cuda], "*.h", "cuda_*.hpp", "crt/*", "cooperative_groups/*.h")
     nvidia |= merged_trees(folders, "cub/*.cuh", "cub/*/*.cuh", "cuda/*", "cuda/std/*")
     names = {old: new for old, new in names_left(mapped, nvidia, hipify, hip) if old not in mapped}
+    names |= names_lacking(mapped, cuda, hipify, hip)
     table = NameTable(names, dict(headers_left(mapped, nvidia, hipify, hip)))
     write_document(FOLDER / "rocm.json", table_text(_SOURCES, {release: table}))
 

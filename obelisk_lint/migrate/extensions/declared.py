@@ -1,4 +1,4 @@
-"""What the port of one file to HIP needs to know of the project's other C++."""
+"""What the project's other C++ declares, as far as the port of one file needs it."""
 
 from __future__ import annotations
 
