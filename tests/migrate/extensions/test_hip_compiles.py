@@ -12,7 +12,7 @@ import pytest
 
 from obelisk_lint.backends.toolkits.hipcc import nvcc_options
 
-FIXTURE = Path(__file__).parents[2] / "fixtures" / "extensions" / "smooth"
+FIXTURE = Path(__file__).parents[3] / "fixtures" / "extensions" / "smooth"
 HIPCC = ["hipcc", "--offload-arch=gfx90a", "-DUSE_ROCM=1"]
 
 
