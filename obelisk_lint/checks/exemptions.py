@@ -39,6 +39,7 @@ class Exemption(Enum):
     REPLACED_DEFAULT = "It is a default that every caller in the project replaces."
     FOLLOWS_CHOICE = "It follows the choice of device, which is reported."
     FIGURE = "Only a figure of the memory in use is lost."
+    CARD_NAME = "Only the name of the card is lost."
     COUNTERPART = "The code does this for other backends too."
     SEEDED = "`torch.manual_seed` seeds every device with the same value."
     SWITCHED = "The function has a branch for the target too, which its callers switch on."
@@ -116,7 +117,7 @@ def _by_guard(context: Context, guard: Guard) -> Iterator[Exemption]:
 def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
     if use.marks_a_skip:
         yield Exemption.SKIP
-    if use.only_logs:
+    if use.only_logs or _is_behind(context, use.guard, _rows_that_log(context)):
         yield Exemption.MESSAGE
     if use.admits_the_cpu and use.decides is None:
         yield Exemption.DEVICE_LIST
@@ -126,8 +127,12 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.REPLACED_DEFAULT
     if use.name.startswith(_PLACING) and follows_the_choice(context, use.guard):
         yield Exemption.FOLLOWS_CHOICE
-    if use.name.startswith(_MEMORY_FIGURES) and not use.guard.runs_as_written(context.target):
+    is_skipped = not use.guard.runs_as_written(context.target)
+    if use.name.startswith(_MEMORY_FIGURES) and is_skipped:
         yield Exemption.FIGURE
+    is_compared = isinstance(use, NameUse) and use.mention.compared_at
+    if use.name == "torch.cuda.get_device_name" and is_skipped and not is_compared:
+        yield Exemption.CARD_NAME
     if is_harmless(use.name) and has_a_counterpart(context, use):
         yield Exemption.COUNTERPART
     if isinstance(use, NameUse) and _seeds_again(context, use):
@@ -161,8 +166,11 @@ def _of_name_with_no_target(context: Context, use: NameUse) -> Iterator[Exemptio
 
 def follows_the_choice(context: Context, guard: Guard) -> bool:
     """Whether the code is behind the test that chooses between CUDA and the CPU."""
-    tests = guard.tests_for_cuda(context.target)
-    return any(not _rows_that_choose(context).isdisjoint(branch.lines) for branch in tests)
+    return _is_behind(context, guard, _rows_that_choose(context))
+
+
+def _is_behind(context: Context, guard: Guard, rows: set[int]) -> bool:
+    return any(not rows.isdisjoint(each.lines) for each in guard.tests_for_cuda(context.target))
 
 
 def has_a_counterpart(context: Context, use: PythonUse) -> bool:
@@ -198,6 +206,11 @@ def _seeds_again(context: Context, use: NameUse) -> bool:
 @lru_cache(maxsize=1)
 def _rows_that_choose(context: Context) -> set[int]:
     return {each.span.row for each in context.uses if each.decides == "device"}
+
+
+@lru_cache(maxsize=1)
+def _rows_that_log(context: Context) -> set[int]:
+    return {row for each in context.uses if each.only_logs for row in each.gates}
 
 
 class _ByOwner:

@@ -106,3 +106,52 @@ def test_float64_in_another_function_is_no_request_for_it_here(project, before, 
     table = "def f(x: torch.Tensor):\n    return torch.from_numpy(np.ones(9)).to(x.device)\n"
     project.write({"a.py": f"import numpy as np, torch\n{before}{table}"})
     assert bool(project.findings("check", ".", "--card", "mlu", "--select", "card")) == is_shown
+
+
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        ("card = torch.cuda.get_device_properties(0); print(card.name)", []),
+        ("x = torch.cuda.get_device_name(0); keep(x)", []),
+        ("x = '{} MB'; print(x); return", ["device.test"]),
+        ("x = 'cuda'; print('on the card')", ["silent.picks-cpu"]),
+        ("x = x.cuda(); print('on the card')", ["silent.picks-cpu"]),
+        ("x = torch.cuda.device_count(); print(x)", ["device.namespace"]),
+        ("x = fast(x); print('on the card')", ["device.test"]),
+    ],
+)
+def test_a_branch_only_logs_if_it_leaves_nothing_for_later_code(project, body, shown):
+    source = (
+        f"import torch\ndef f(x):\n    if torch.cuda.is_available():\n        {body}\n    use(x)\n"
+    )
+    findings = project.write({"a.py": source}).findings(*INSPECT)
+    assert [each["rule"] for each in findings if each["level"] != "note"] == shown
+
+
+def test_a_choice_of_device_counts_where_only_other_files_use_it(project):
+    source = "import torch\nif torch.cuda.is_available():\n    DEVICE = 'cuda'\n    print('card')\n"
+    findings = project.write({"a.py": source}).findings(*INSPECT)
+    assert [each["rule"] for each in findings if each["level"] != "note"] == ["silent.picks-cpu"]
+
+
+@pytest.mark.parametrize(
+    ("body", "shown"),
+    [
+        ("form = '{} MB' if torch.cuda.is_available() else '{}'; print(form.format(x))", []),
+        ("form = '{} MB' if torch.cuda.is_available() else '{}'; save(form)", ["device.test"]),
+        ("return torch.cuda.is_available() and torch.backends.cudnn.is_available()", []),
+        ("samples = torch.load(x.dataset_path)", []),
+        ("weights = torch.load(x)", ["device.load-location"]),
+    ],
+)
+def test_what_seldom_needs_a_change_is_not_shown(project, body, shown):
+    findings = project.write({"a.py": f"import torch\ndef f(x):\n    {body}\n"}).findings(*INSPECT)
+    assert [each["rule"] for each in findings if each["level"] != "note"] == shown
+
+
+def test_an_assertion_in_an_extension_that_must_be_rewritten_is_a_note(project):
+    build = "from torch.utils.cpp_extension import CUDAExtension\nCUDAExtension('e', ['a.cu'])\n"
+    check = "void f(Tensor x) { TORCH_CHECK(x.is_cuda()); }"
+    findings = project.write({"setup.py": build, "a.cu": check, "b.cu": check}).findings(*INSPECT)
+    levels = {f["path"]: f["level"] for f in findings if f["rule"] == "native.device-check"}
+    assert levels == {"a.cu": "note", "b.cu": "error"}

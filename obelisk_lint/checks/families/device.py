@@ -305,6 +305,8 @@ def load_location(context: Context) -> Iterator[Hit]:
             message = f"`{load.name}` raises on {where} if the file was saved from CUDA tensors."
             is_safe = load.loads == "counters" or (load.loads == "data" and not context.target)
             hit = Hit(load, message, level="note" if is_safe else None, remedy="rewrite")
+            if load.loads == "data" and not is_safe:  # which is seldom saved from a card
+                hit = replace(hit, confidence="possible")
             is_skipped = not load.guard.runs_as_written(context.target)
             if is_skipped and not follows_the_choice(context, load.guard):
                 hit = as_a_note(hit, "Only CUDA takes this path.")

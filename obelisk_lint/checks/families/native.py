@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from itertools import accumulate, product, starmap
 from pathlib import PurePosixPath
 from typing import Any
@@ -14,6 +13,7 @@ from obelisk_lint.backends.toolkits import name_table
 from obelisk_lint.base.resources import data_folder
 from obelisk_lint.checks import device_code
 from obelisk_lint.checks.cuda_uses import possible_backends
+from obelisk_lint.checks.exemptions import as_a_note
 from obelisk_lint.checks.families import extensions, hip
 from obelisk_lint.checks.plugin import Context, Family, Hit
 from obelisk_lint.checks.shims import unless_redirected
@@ -185,7 +185,9 @@ def device_check(context: Context) -> Iterator[Hit]:
         checks = [use for use in checks if use.fact.form == "branch"] + loud[:1]
     for use in _first_on_each_line(checks):
         hit = device_code.device_check(use, backend)
-        yield replace(hit, remedy="rewrite") if backend.toolkit.port else hit
+        if not backend.toolkit.port and use.fact.form != "branch" and context.graph.extensions:
+            hit = as_a_note(hit, "Its extension is reported, and has to be written anew.")
+        yield hit
 
 
 @family.rule("native.version-threshold")

@@ -203,7 +203,8 @@ def cudnn_flag(context: Context) -> Iterator[Hit]:
             values = mention.arguments.values()
             only_turns_off = bool(values) and all(_is_exactly(each, False) for each in values)
             is_kept = is_promise and any(mentions_of(context, "torch.use_deterministic_algorithms"))
-            is_looked_up = context.target is None and mention.use != "write" and not values
+            is_beside_the_point = not (context.target and use.guard.runs_as_written(context.target))
+            is_looked_up = is_beside_the_point and mention.use != "write" and not values
             # Only cuDNN's own kernels are tuned or switched on by these, so nothing is lost.
             is_moot = mention.use == "write" and mention.name.endswith((".benchmark", ".enabled"))
             is_off = only_turns_off and ".cudnn." in mention.name

@@ -51,7 +51,6 @@ class Purposes:
             return
         spans = (module.source.span(self._terms[t].start, self._terms[t].end) for t in tests)
         use.gates = frozenset(span.row for span in spans)
-        use.only_logs = self._only_log(tests)
         conditions = [condition_of(module.top, test) for test in tests]
         use.admits_the_cpu = any(closed(each) != each for each in conditions)
         use.compiled_names, use.gated_names = self._gated.behind(use.gates)
@@ -60,6 +59,7 @@ class Purposes:
             use.only_validates = function is not None and self._only_validates(function)
         elif use.kind != "string" and not self._tests_that_place.isdisjoint(tests):
             use.decides = "device"
+        use.only_logs = self._tests_that_place.isdisjoint(tests) and self._only_log(tests)
 
     def _written_around(self, index: int) -> Iterator[int]:
         """The expressions around a term, from the inside out."""
@@ -108,17 +108,28 @@ class Purposes:
 
     def _only_log(self, tests: set[int]) -> bool:
         """Whether all that the branches of these tests do is print or warn."""
-        module = self._module
+        module, users = self._module, self._module.index.users
         gated = {number for test in tests for number in self._blocks_by_term.get(test, ())}
         if not self._parents.isdisjoint(gated):
             return False
         inside = [(i, self._terms[i]) for n in sorted(gated) for i in self._terms_by_block[n]]
-        statements = [term for i, term in inside if not module.index.users[i] and term.inputs]
+        statements = [term for i, term in inside if not users[i] and term.inputs]
+        left = [i for i, _ in inside if any(self._terms[u].block not in gated for u in users[i])]
         return (
-            bool(statements)
+            bool(statements or left)
             and not any(term.kind in ("raise", "return", "store") for _, term in inside)
             and all(logs(module, term) for term in statements)
+            and all(map(self._is_only_logged, left))  # by the code that follows
         )
+
+    def _is_only_logged(self, value: int) -> bool:
+        def carries(holder: int, user: Term) -> bool:
+            is_filled = user.kind == "call" and self._terms[user.inputs[0]].name == "format"
+            return is_filled or user.kind == "format" or user.name in ("format", "%")
+
+        flow = follow(self._module, value, carries)
+        is_logged = all(logs(self._module, self._terms[user]) for _, user in flow.uses)
+        return is_logged and bool(flow.uses) and not (flow.tests or flow.is_returned or flow.names)
 
     @cached_property
     def _blocks_by_term(self) -> Mapping[int, Sequence[int]]:
