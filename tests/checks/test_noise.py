@@ -141,6 +141,9 @@ def test_a_choice_of_device_counts_where_only_other_files_use_it(project):
         ("form = '{} MB' if torch.cuda.is_available() else '{}'; save(form)", ["device.test"]),
         ("return torch.cuda.is_available() and torch.backends.cudnn.is_available()", []),
         ("samples = torch.load(x.dataset_path)", []),
+        ("m = ['a']\n    if x.is_cuda: m.append('b')\n    print(' '.join(m).format(x))", []),
+        ("m = 'a'\n    if x.is_cuda: m += f'{x}'\n    print(m)", []),
+        ("y = fused(x) if x.is_cuda else x + 1; print(y)", ["device.test"]),
         ("weights = torch.load(x)", ["device.load-location"]),
     ],
 )
@@ -155,3 +158,46 @@ def test_an_assertion_in_an_extension_that_must_be_rewritten_is_a_note(project):
     findings = project.write({"setup.py": build, "a.cu": check, "b.cu": check}).findings(*INSPECT)
     levels = {f["path"]: f["level"] for f in findings if f["rule"] == "native.device-check"}
     assert levels == {"a.cu": "note", "b.cu": "error"}
+
+
+@pytest.mark.parametrize(("then", "level"), [("print('slow')", "note"), ("slow()", "warning")])
+def test_a_capability_that_only_a_message_turns_on_is_a_note(project, then, level):
+    source = f"import torch\nif torch.cuda.get_device_capability()[0] < 8:\n    {then}\n"
+    findings = project.write({"a.py": source}).findings(*INSPECT)
+    assert [each["level"] for each in findings if each["rule"] == "silent.capability"] == [level]
+
+
+@pytest.mark.parametrize(
+    ("settings", "level"), [("", "warning"), ("[areas]\nprogram = ['tests/']\n", "error")]
+)
+def test_a_kernel_that_only_the_tests_insist_on_stops_no_program(project, settings, level):
+    files = {
+        "obelisk-lint.toml": settings,
+        "setup.py": "from torch.utils.cpp_extension import CUDAExtension\n"
+        "CUDAExtension('ext', ['a.cu'])\n",
+        "a.cu": "__global__ void k() {}\nvoid blur() { k<<<1, 1>>>(); }\n"
+        'PYBIND11_MODULE(ext, m) { m.def("blur", &blur); }\n',
+        "ops.py": "import ext\ndef fast(x):\n    return ext.blur(x)\n"
+        "def blur(x, use_kernel):\n    return fast(x) if use_kernel else x.mean()\n",
+        "tests/test_ops.py": "from ops import fast\ndef test_it():\n    fast(1)\n",
+    }
+    findings = project.write(files).findings(*INSPECT)
+    assert [each["level"] for each in findings if each["rule"] == "native.kernel"] == [level]
+
+
+def test_an_import_of_autocast_counts_where_it_is_used(project):
+    files = {
+        "a.py": "from torch.cuda.amp import autocast\n",
+        "b.py": "from a import autocast\nwith autocast():\n    pass\n",
+    }
+    findings = project.write(files).findings(*INSPECT)
+    assert [(f["path"], f["line"]) for f in findings if f["level"] != "note"] == [("b.py", 2)]
+
+
+@pytest.mark.parametrize(
+    ("test", "level"), [("x.device.type == 'cuda'", "note"), ("x.big", "error")]
+)
+def test_a_refusal_that_only_cuda_reaches_stops_nothing(project, test, level):
+    source = f"import torch\ndef f(x):\n    if {test}:\n        assert torch.cuda.is_available()\n"
+    findings = project.write({"a.py": source}).findings(*INSPECT)
+    assert [each["level"] for each in findings if each["line"] == 4] == [level]

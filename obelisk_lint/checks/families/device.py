@@ -141,6 +141,8 @@ def test(context: Context) -> Iterator[Hit]:
         else:
             subject, instead = f"`{each.mention.name}()`", f"torch.{device}.is_available()"
         stops = isinstance(each, NameUse) and each.decides == "raise"
+        if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
+            stops, spoken_for = False, spoken_for | {each.span.row}
         effect = "the program stops here" if stops else "the code written for the GPU is skipped"
         yield Hit(
             each,

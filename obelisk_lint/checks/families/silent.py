@@ -84,7 +84,7 @@ def autocast(context: Context) -> Iterator[Hit]:
             is_meant = names_the_target(mention.guard, context.target, context.release)
             written = {"autocast": backend.autocast, "GradScaler": backend.grad_scaler}.get(name)
             device = f'"{backend.device}"' if backend.device else "device.type"
-            yield Hit(
+            hit = Hit(
                 uses.get(mention, mention),
                 f"`{name}` is {tie} CUDA, so on {backend.title} {effect}.",
                 api=mention.name,
@@ -92,6 +92,7 @@ def autocast(context: Context) -> Iterator[Hit]:
                 remedy="rewrite",
                 advice=f"Write `{written or f'torch.amp.{name}(device_type={device})'}`.",
             )
+            yield as_a_note(hit, "This file does not use it.") if mention.use == "import" else hit
 
 
 @family.rule("silent.autocast-state")
@@ -148,11 +149,12 @@ def capability(context: Context) -> Iterator[Hit]:
             claim = "looks for one of NVIDIA's products, and on {} finds none"
         for span in mention.compared_at:
             read = Place(context.graph.path, mention.span, "read here")
+            is_idle = span in uses[mention].compared_for_a_message
             yield Hit(
                 span,
                 f"This {claim.format(context.backend.title)}.",
                 api=mention.name,
-                level="note" if exemption(context, uses[mention]) else None,
+                level="note" if is_idle or exemption(context, uses[mention]) else None,
                 uses=(mention.span,),
                 remedy="none",
                 related=(read,) if span.row != mention.span.row else (),

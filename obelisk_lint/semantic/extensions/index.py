@@ -8,11 +8,13 @@ from functools import partial
 from pathlib import Path
 
 from obelisk_lint.languages.formats import Format, format_of
+from obelisk_lint.project.areas import Areas
 from obelisk_lint.project.cache import CacheMissError
 from obelisk_lint.project.discovery import project_files
 from obelisk_lint.project.pool import run_jobs
+from obelisk_lint.project.settings import SettingsFinder
 from obelisk_lint.semantic.database import Database
-from obelisk_lint.semantic.extensions.model import Extension
+from obelisk_lint.semantic.extensions.model import Extension, ExtensionCall
 from obelisk_lint.semantic.model import ModuleGraph
 from obelisk_lint.source import UnreadableError
 
@@ -27,6 +29,25 @@ def extensions_of(database: Database, files: Sequence[Path]) -> tuple[Extension,
     """
     if not database.has_device_code(files):
         return ()
+    return tuple(map(_with_tests_marked, _joined(database, files)))
+
+
+def _with_tests_marked(extension: Extension) -> Extension:
+    """What a test needs does not stop the program. This turns on settings, so it is not cached."""
+    finder = SettingsFinder()
+    starts = {Path(way.start) for call in extension.calls for way in call.ways}
+    tests = {each for each in starts if Areas(finder.of(each.parent)).of(each) == "test"}
+    if tests == starts:
+        return extension
+
+    def marked(call: ExtensionCall) -> ExtensionCall:
+        ways = (way._replace(is_only_a_test=Path(way.start) in tests) for way in call.ways)
+        return call._replace(ways=tuple(ways))
+
+    return extension._replace(calls=tuple(map(marked, extension.calls)))
+
+
+def _joined(database: Database, files: Sequence[Path]) -> tuple[Extension, ...]:
     project, workspace = database.project, database.workspace
     listed = project_files(project.root, project.exclude, _is_native_or_cmake)
     members = sorted({*map(Path, listed), *map(Path, workspace.overlay), *files})

@@ -42,6 +42,8 @@ class WayIn(NamedTuple):
 
     guard: Guard = Guard()
     forks: tuple[Fork, ...] = ()  # the nearest to the extension first
+    start: str = ""  # the file that it starts in, absolute
+    is_only_a_test: bool = False  # it starts in a test, and the program has ways of its own
 
     def need(self, backend: str | None) -> Need:
         kinds = {each.kind for each in self.forks}
@@ -49,7 +51,7 @@ class WayIn(NamedTuple):
             self.guard.admits(backend) and self.guard.runs_as_written(backend)
         ):
             return Need.AVOIDED
-        return Need.CHOSEN if "flag" in kinds else Need.REQUIRED
+        return Need.CHOSEN if "flag" in kinds or self.is_only_a_test else Need.REQUIRED
 
 
 class ExtensionCall(NamedTuple):

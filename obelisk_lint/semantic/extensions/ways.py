@@ -36,7 +36,7 @@ class WayFinder:
         guard, forks = self._guards(module)[term.block], tuple(self._forks.around(module, call))
         outer = self._ways_into(module.symbols.scopes[term.block], depth)
         return tuple(
-            WayIn(Guard(guard.branches + w.guard.branches), forks + w.forks) for w in outer
+            WayIn(Guard(guard.branches + w.guard.branches), forks + w.forks, w.start) for w in outer
         )
 
     def tests_before(self, module: Module, call: int) -> Iterator[tuple[str, int]]:
@@ -56,7 +56,7 @@ class WayFinder:
         if not callers and name == "backward":
             callers = self._callers(Symbol(function.path, f"{owner}.forward"))
         if not callers or depth >= _MAX_DEPTH or function.name == TOP:
-            return (WayIn(),)
+            return (WayIn(start=function.path),)
         found = (way for module, call in callers for way in self.to(module, call, depth + 1))
         # Those with the fewest tests say most of whether the extension is needed.
         distinct = sorted(dict.fromkeys(found), key=lambda way: len(way.forks))

@@ -58,6 +58,8 @@ class NameFinder:
         if use.name in _TESTS:
             self._follow_test(use, index if call is None else call)
         mention.guard = use.guard
+        if mention.compared_at:
+            use.compared_for_a_message = self._purposes.tests_that_only_log(mention.compared_at)
         return use
 
     def predicate_call(self, call: int) -> NameUse | None:

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from obelisk_lint.languages.python.facts import Term
@@ -17,7 +16,9 @@ from obelisk_lint.semantic.inference.values import External, Flag, Namespace, Pl
 from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
 from obelisk_lint.semantic.uses.extensions import GatedCode
 from obelisk_lint.semantic.uses.flows import ValueFlow, argument_of, follow
+from obelisk_lint.semantic.uses.messages import Messages
 from obelisk_lint.semantic.uses.records import PythonUse
+from obelisk_lint.source import Span
 
 _SKIPS = ("unittest.skip", "unittest.case.skip", "pytest.skip", "pytest.mark.skip")
 
@@ -30,6 +31,7 @@ class Purposes:
         self._terms = module.facts.terms
         self._guards = guards
         self._gated = GatedCode(module, guards)
+        self._messages = Messages(module)
 
     def describe(self, use: PythonUse, index: int) -> None:
         """From the expression that the use is written in."""
@@ -59,7 +61,20 @@ class Purposes:
             use.only_validates = function is not None and self._only_validates(function)
         elif use.kind != "string" and not self._tests_that_place.isdisjoint(tests):
             use.decides = "device"
-        use.only_logs = self._tests_that_place.isdisjoint(tests) and self._only_log(tests)
+        use.only_logs = self._tests_that_place.isdisjoint(tests) and self._messages.are_all_behind(
+            tests
+        )
+
+    def tests_that_only_log(self, places: Sequence[Span]) -> frozenset[Span]:
+        span = self._module.source.span
+        tests = {
+            span(self._terms[t].start, self._terms[t].end): t for t in self._module.index.tests
+        }
+        return frozenset(
+            each
+            for each in places
+            if each in tests and self._messages.are_all_behind({tests[each]})
+        )
 
     def _written_around(self, index: int) -> Iterator[int]:
         """The expressions around a term, from the inside out."""
@@ -105,50 +120,6 @@ class Purposes:
         return any(term.kind in ("store", "store_item") for _, term in own) or not all(
             term.block in raising or logs(self._module, term) for term in statements
         )
-
-    def _only_log(self, tests: set[int]) -> bool:
-        """Whether all that the branches of these tests do is print or warn."""
-        module, users = self._module, self._module.index.users
-        gated = {number for test in tests for number in self._blocks_by_term.get(test, ())}
-        if not self._parents.isdisjoint(gated):
-            return False
-        inside = [(i, self._terms[i]) for n in sorted(gated) for i in self._terms_by_block[n]]
-        statements = [term for i, term in inside if not users[i] and term.inputs]
-        left = [i for i, _ in inside if any(self._terms[u].block not in gated for u in users[i])]
-        return (
-            bool(statements or left)
-            and not any(term.kind in ("raise", "return", "store") for _, term in inside)
-            and all(logs(module, term) for term in statements)
-            and all(map(self._is_only_logged, left))  # by the code that follows
-        )
-
-    def _is_only_logged(self, value: int) -> bool:
-        def carries(holder: int, user: Term) -> bool:
-            is_filled = user.kind == "call" and self._terms[user.inputs[0]].name == "format"
-            return is_filled or user.kind == "format" or user.name in ("format", "%")
-
-        flow = follow(self._module, value, carries)
-        is_logged = all(logs(self._module, self._terms[user]) for _, user in flow.uses)
-        return is_logged and bool(flow.uses) and not (flow.tests or flow.is_returned or flow.names)
-
-    @cached_property
-    def _blocks_by_term(self) -> Mapping[int, Sequence[int]]:
-        found = defaultdict(list)
-        for number, block in enumerate(self._module.facts.blocks):
-            for term in block.terms[:1]:
-                found[term].append(number)
-        return found
-
-    @cached_property
-    def _parents(self) -> set[int]:
-        return {block.parent for block in self._module.facts.blocks}
-
-    @cached_property
-    def _terms_by_block(self) -> list[list[int]]:
-        found: list[list[int]] = [[] for _ in self._module.facts.blocks]
-        for index, term in enumerate(self._terms):
-            found[term.block].append(index)
-        return found
 
     @cached_property
     def _tests_that_place(self) -> set[int]:
