@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import KW_ONLY, dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar
 
 from obelisk_lint.backends import target_for
 from obelisk_lint.base.documents import read_toml
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from obelisk_lint.cards import Card
     from obelisk_lint.checks.faults import Assessment
     from obelisk_lint.checks.untyped import UntypedFact
+    from obelisk_lint.project.settings import Area
     from obelisk_lint.semantic.model import Member, Mention, ModuleGraph, Site, Spelling
     from obelisk_lint.semantic.uses.occurrences import FactT, Occurrence
     from obelisk_lint.semantic.uses.records import PythonUse
@@ -118,26 +119,38 @@ _Check = TypeVar("_Check", bound=Check)
 _CardCheck = TypeVar("_CardCheck", bound=CardCheck)
 
 
+class Handling(NamedTuple):
+    """What becomes of a rule's findings once those of all files are known."""
+
+    # Many become one: those with one message in scripts and settings files, or those of one file.
+    folds: Literal["", "settings", "file"] = ""
+    excused_in: Mapping[Area, str] = {}  # where they are notes, each with the reason
+
+
 class Rule(NamedTuple):
     text: RuleText
     check: Callable[[Any], Iterable[Hit]] | None  # None: the linter itself reports it
     needs_card: bool = False
     yields_to: tuple[str, ...] = ()  # rules whose finding on a line already says what this would
+    handling: Handling = Handling()
 
 
 class Family:
     """The rules of one TOML file. An entry point in `obelisk_lint.rules` names one of these."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, handling: Handling | None = None) -> None:
         self.path = path
+        self._handling = handling or Handling()
         self.texts = _read_texts(path)
         self._rules: dict[str, Rule] = {}
 
-    def rule(self, rule_id: str, yields_to: tuple[str, ...] = ()) -> Callable[[_Check], _Check]:
+    def rule(
+        self, rule_id: str, yields_to: tuple[str, ...] = (), handling: Handling | None = None
+    ) -> Callable[[_Check], _Check]:
         """Registers a function that runs once for each module and target backend."""
 
         def register(check: _Check) -> _Check:
-            self.add(rule_id, check, yields_to=yields_to)
+            self.add(rule_id, check, yields_to=yields_to, handling=handling)
             return check
 
         return register
@@ -157,6 +170,7 @@ class Family:
         check: Callable[[Any], Iterable[Hit]] | None,
         needs_card: bool = False,
         yields_to: tuple[str, ...] = (),
+        handling: Handling | None = None,
     ) -> None:
         if rule_id not in self.texts:
             raise ObeliskError(
@@ -164,7 +178,8 @@ class Family:
             )
         if rule_id in self._rules:
             raise ObeliskError(f"{self.path}: two functions are registered for {rule_id}.")
-        self._rules[rule_id] = Rule(self.texts[rule_id], check, needs_card, yields_to)
+        handling = handling or self._handling
+        self._rules[rule_id] = Rule(self.texts[rule_id], check, needs_card, yields_to, handling)
 
     def __iter__(self) -> Iterator[Rule]:
         for rule_id in self.texts:

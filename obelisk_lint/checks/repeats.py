@@ -6,24 +6,26 @@ This comes after suppressions and the baseline, which go by each place.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
 from obelisk_lint.checks.model import REPEAT, Finding
+from obelisk_lint.checks.plugin import Handling
 from obelisk_lint.languages.formats import format_of
-
-RANDOM_STREAM = "numerics.random-stream"
 
 _LEAST = 3  # files with one setting, or draws of noise
 _MOST_PLACES = 100  # a SARIF result has room for no more places
 
 
-def fold_repeats(findings: Iterable[Finding]) -> Iterator[Finding]:
+def fold_repeats(
+    findings: Iterable[Finding], handling: Mapping[str, Handling]
+) -> Iterator[Finding]:
     """The first of each kind stands for the rest, which become its related places."""
     kinds: defaultdict[Hashable, list[Finding]] = defaultdict(list)
     for each in findings:
-        if (shared := _shared(each)) is None or each.related or len(each.uses) > 1:
+        shared = _shared(each, handling[each.rule])
+        if shared is None or each.related or len(each.uses) > 1:
             yield each
         else:
             judged = each.card, each.rule, each.cause, each.level, each.confidence, each.area
@@ -32,20 +34,19 @@ def fold_repeats(findings: Iterable[Finding]) -> Iterator[Finding]:
         same.sort(key=lambda each: (each.path, each.span[:2]))
         for start in range(0, len(same), _MOST_PLACES):
             batch = same[start : start + _MOST_PLACES]
-            yield from [_as_one(*batch)] if _are_many(batch) else batch
+            yield from [_as_one(*batch)] if _are_many(batch, handling[batch[0].rule]) else batch
 
 
-def _shared(finding: Finding) -> str | None:
+def _shared(finding: Finding, handling: Handling) -> str | None:
     """What its repeats have in common with it, or None if each place needs a look of its own."""
-    if finding.rule == RANDOM_STREAM:
-        return "" if finding.area == "test" else finding.path
-    is_a_setting = finding.rule.startswith(("launch.", "framework."))
-    return finding.message if is_a_setting and format_of(Path(finding.path)) else None
+    if handling.folds == "file":
+        return "" if finding.area in handling.excused_in else finding.path
+    is_a_setting = handling.folds == "settings" and format_of(Path(finding.path))
+    return finding.message if is_a_setting else None
 
 
-def _are_many(same: list[Finding]) -> bool:
-    is_noise = same[0].rule == RANDOM_STREAM
-    return len(same if is_noise else {each.path for each in same}) >= _LEAST
+def _are_many(same: list[Finding], handling: Handling) -> bool:
+    return len(same if handling.folds == "file" else {each.path for each in same}) >= _LEAST
 
 
 def _as_one(first: Finding, *others: Finding) -> Finding:

@@ -21,7 +21,8 @@ class RuleNames:
     """A name is a rule's id, or a family's."""
 
     def __init__(self, rules: Iterable[Rule]) -> None:
-        self.ids = frozenset(rule.text.id for rule in rules)
+        self.handling = {rule.text.id: rule.handling for rule in rules}
+        self.ids = frozenset(self.handling)
         self._meanings: dict[str, set[str]] = {rule_id: {rule_id} for rule_id in self.ids}
         for rule_id in self.ids:
             self._meanings.setdefault(family_of(rule_id), set()).add(rule_id)

@@ -14,7 +14,6 @@ from obelisk_lint.checks.families.source import RULE_CRASHED, UNREADABLE
 from obelisk_lint.checks.families.suppression import UNUSED
 from obelisk_lint.checks.model import CONFIDENCES, Confidence, Finding, Suppression
 from obelisk_lint.checks.plugin import Rule
-from obelisk_lint.checks.repeats import RANDOM_STREAM
 from obelisk_lint.checks.selection import RuleNames, Selection
 from obelisk_lint.checks.suppression import Suppressor, unused
 from obelisk_lint.project.areas import Areas
@@ -73,19 +72,14 @@ class Triage:
             elif suppressor.covering(finding):
                 self.counts["suppressed"] += self.is_shown(finding)
             else:
-                kept.append(finding if area == "program" else _outside(finding, area))
+                kept.append(finding if area == "program" else self._outside(finding, area))
         return kept
 
-
-def _outside(finding: Finding, area: Area) -> Finding:
-    """What only developers install is as optional as an extra is."""
-    if area == "development" and finding.rule.startswith("dependency.") and finding.level != "note":
-        message = f"{finding.message} It is needed only for development."
-        return replace(finding, area=area, level="note", message=message)
-    if area == "test" and finding.rule == RANDOM_STREAM:
-        message = f"{finding.message} A test minds that only if it stores what it expects."
-        return replace(finding, area=area, level="note", message=message)
-    return replace(finding, area=area)
+    def _outside(self, finding: Finding, area: Area) -> Finding:
+        excuse = self._names.handling[finding.rule].excused_in.get(area)
+        if excuse and finding.level != "note":
+            finding = replace(finding, level="note", message=f"{finding.message} {excuse}")
+        return replace(finding, area=area)
 
 
 def decisive_rules(rules: Iterable[Rule], has_card: bool) -> frozenset[str]:

@@ -101,7 +101,7 @@ def check(
         triage.counts["baselined"] = len(shown) - len(new)
         findings = [*new, *filterfalse(triage.is_shown, findings)]
     if revise is None:  # what a port has left has a reason at each place
-        findings = list(fold_repeats(findings))
+        findings = list(fold_repeats(findings, checker.names.handling))
     report = conclude(
         [ModuleResult(tuple(findings)), *(r._replace(findings=()) for r in results.values())],
         cards,

@@ -117,6 +117,8 @@ def test_float64_in_another_function_is_no_request_for_it_here(project, before, 
         ("x = 'cuda'; print('on the card')", ["silent.picks-cpu"]),
         ("x = x.cuda(); print('on the card')", ["silent.picks-cpu"]),
         ("x = torch.cuda.device_count(); print(x)", ["device.namespace"]),
+        ("print(model(x))", ["device.test"]),
+        ("import fused; print('fused')", ["device.test"]),
         ("x = fast(x); print('on the card')", ["device.test"]),
     ],
 )
@@ -201,3 +203,11 @@ def test_a_refusal_that_only_cuda_reaches_stops_nothing(project, test, level):
     source = f"import torch\ndef f(x):\n    if {test}:\n        assert torch.cuda.is_available()\n"
     findings = project.write({"a.py": source}).findings(*INSPECT)
     assert [each["level"] for each in findings if each["line"] == 4] == [level]
+
+
+@pytest.mark.parametrize("use", ["make(GradScaler)", "class Own(GradScaler): pass"])
+def test_an_import_stands_for_a_use_that_is_no_call(project, use):
+    source = f"from torch.cuda.amp import GradScaler\n{use}\n"
+    assert [each["level"] for each in project.write({"a.py": source}).findings(*INSPECT)] == [
+        "warning"
+    ]

@@ -27,7 +27,7 @@ from obelisk_lint.checks.packages import (
     reaches,
     versions_allowed,
 )
-from obelisk_lint.checks.plugin import Context, Family, Hit
+from obelisk_lint.checks.plugin import Context, Family, Handling, Hit
 from obelisk_lint.checks.wording import listing
 from obelisk_lint.languages.facts import CondaCudaBuild, PackageIndex, Requirement
 from obelisk_lint.semantic.extensions.matching import member_of
@@ -35,7 +35,10 @@ from obelisk_lint.semantic.model import Mention
 from obelisk_lint.semantic.uses.occurrences import Occurrence, occurrences_of
 from obelisk_lint.source import Place
 
-family = Family(data_folder("rules") / "dependency.toml")
+family = Family(
+    data_folder("rules") / "dependency.toml",
+    Handling(excused_in={"development": "It is needed only for development."}),
+)
 
 _IMPORTERS = ("importlib.import_module", "importlib.__import__")
 _CUDA_RUNTIMES = frozenset({"pytorch-cuda", "pytorch-gpu", "cudatoolkit", "cuda-toolkit", "cuda"})

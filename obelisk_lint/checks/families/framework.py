@@ -7,10 +7,10 @@ from functools import partial
 
 from obelisk_lint.base.resources import data_folder
 from obelisk_lint.checks.framework_settings import setting_hits
-from obelisk_lint.checks.plugin import Context, Family, Hit
+from obelisk_lint.checks.plugin import Context, Family, Handling, Hit
 from obelisk_lint.checks.shims import unless_accelerated
 
-family = Family(data_folder("rules") / "framework.toml")
+family = Family(data_folder("rules") / "framework.toml", Handling(folds="settings"))
 
 
 @family.rule("framework.accelerator", yields_to=("device.string", "launch.cuda-setting"))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from obelisk_lint.backends.variables import ALLOCATOR, fault_in_allocator, fault_in_cards
 from obelisk_lint.base.resources import data_folder
 from obelisk_lint.checks.cuda_uses import assignments_in, device_module, possible_backends
-from obelisk_lint.checks.plugin import Context, Family, Hit
+from obelisk_lint.checks.plugin import Context, Family, Handling, Hit
 from obelisk_lint.checks.shims import unless_accelerated
 from obelisk_lint.languages.facts import (
     Command,
@@ -21,7 +21,7 @@ from obelisk_lint.languages.facts import (
 from obelisk_lint.semantic.uses.occurrences import occurrences_of
 from obelisk_lint.source import Place
 
-family = Family(data_folder("rules") / "launch.toml")
+family = Family(data_folder("rules") / "launch.toml", Handling(folds="settings"))
 
 _SELECTORS = ("CUDA_VISIBLE_DEVICES", "NVIDIA_VISIBLE_DEVICES")
 _NO_CARD = ("", "-1", "none", "void")  # which keep a job on the CPU

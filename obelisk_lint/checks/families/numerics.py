@@ -10,7 +10,7 @@ from obelisk_lint.base.resources import data_folder
 from obelisk_lint.checks.cuda_uses import is_foreign, is_not_nvidia, mentions_of
 from obelisk_lint.checks.exemptions import as_a_note, once_a_function
 from obelisk_lint.checks.model import Evidence, Level
-from obelisk_lint.checks.plugin import Context, Family, Hit
+from obelisk_lint.checks.plugin import Context, Family, Handling, Hit
 from obelisk_lint.semantic.model import Mention, Site
 from obelisk_lint.source import Place
 
@@ -111,7 +111,10 @@ def tie_breaking(context: Context) -> Iterator[Hit]:
     return _resting_on(context, "sel.tie_breaking", selects, claim)
 
 
-@family.rule("numerics.random-stream")
+@family.rule(
+    "numerics.random-stream",
+    handling=Handling("file", {"test": "A test minds that only if it stores what it expects."}),
+)
 def random_stream(context: Context) -> Iterator[Hit]:
     is_seeded = any(mention.name.endswith(_SEEDING) for mention in context.mentions)
 

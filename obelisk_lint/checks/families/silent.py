@@ -71,6 +71,7 @@ def picks_cpu(context: Context) -> Iterator[Hit]:
 def autocast(context: Context) -> Iterator[Hit]:
     backend = context.backend
     uses = {use.mention: use for use in context.uses if isinstance(use, NameUse)}
+    read = {use.name for use in context.graph.uses if use.kind == "reference"}
     for mention in mentions_of(
         context, "torch.cuda.amp", "torch.amp", "torch.autocast", "torch.GradScaler"
     ):
@@ -92,7 +93,8 @@ def autocast(context: Context) -> Iterator[Hit]:
                 remedy="rewrite",
                 advice=f"Write `{written or f'torch.amp.{name}(device_type={device})'}`.",
             )
-            yield as_a_note(hit, "This file does not use it.") if mention.use == "import" else hit
+            is_idle = mention.use == "import" and mention.name not in read
+            yield as_a_note(hit, "This file does not use it.") if is_idle else hit
 
 
 @family.rule("silent.autocast-state")

@@ -73,8 +73,8 @@ def _read_device_code(scopes: Scopes, is_header: bool) -> None:
     constants = Constants(scopes, is_header)
     if is_header:
         offer_constants(scopes)
-    find_lane_masks(scopes)
     find_warp_assumptions(constants)
+    find_lane_masks(scopes)
     find_warp_arguments(constants)
     find_shared_memory(constants)
     find_missing_returns(scopes.source, scopes.outline)

@@ -10,7 +10,7 @@ from obelisk_lint.semantic.inference.classes import inherits
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.values import Class, External, Function, option, options
 
-_LOGS = re.compile(r"p?print|warn\w*|info|debug|error")
+_LOGS = re.compile(r"p?print|warn\w*|info|debug")  # `error` may stop the program
 
 
 def library_function(module: Module, call: Term) -> str:

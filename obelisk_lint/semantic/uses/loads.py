@@ -20,12 +20,13 @@ from obelisk_lint.semantic.uses.flows import argument_of, follow
 
 # These are matched against strings, variables and the names of libraries.
 _COUNTERS = re.compile(r"sched|scaler|(?<![a-z])rng|random_?state", re.I)
-_DATA = re.compile(r"data_?(set|module)|metadata|BytesIO|buffer", re.I)
+_DATA = re.compile(r"data_?(set|module)|metadata", re.I)
+_BYTES = re.compile(r"BytesIO|buffer", re.I)
 _WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)
 _MAX_DEPTH = 4
 
 
-def contents_of(module: Module, call: int) -> Literal["counters", "data"] | None:
+def contents_of(module: Module, call: int) -> Literal["counters", "data", "bytes"] | None:
     """Going by where the result goes, or else by how the file is named. None if it is not known."""
     if _only_restores_counters(module, call):
         return "counters"
@@ -37,7 +38,9 @@ def contents_of(module: Module, call: int) -> Literal["counters", "data"] | None
     if _COUNTERS.search(labels):
         return "counters"
     is_in_a_dataset = _is_in_a_dataset(module, call) and not _WEIGHTS.search(labels)
-    return "data" if is_in_a_dataset or _DATA.search(labels) else None
+    if is_in_a_dataset or _DATA.search(labels):
+        return "data"
+    return "bytes" if _BYTES.search(labels) else None
 
 
 def _only_restores_counters(module: Module, call: int) -> bool:

@@ -8,9 +8,11 @@ from functools import cached_property
 
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.inference.solver import Module
-from obelisk_lint.semantic.uses.callees import library_function, logs
+from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
 from obelisk_lint.semantic.uses.flows import follow
 
+_EFFECTS = ("raise", "return", "store", "import")
+_QUESTIONS = ("torch.cuda.", "torch.backends.", "builtins.")
 _TEXT_METHODS = ("format", "join", "append")
 _TEXT_OPERATIONS = ("format", "binary", "inplace", "mutated")
 
@@ -28,15 +30,19 @@ class Messages:
             return False
         inside = [(i, self._terms[i]) for n in sorted(gated) for i in self._terms_by_block[n]]
         statements = [term for i, term in inside if not users[i] and term.inputs]
-        if any(term.kind in ("raise", "return", "store") for _, term in inside):
+        if any(term.kind in _EFFECTS or self._does_work(term) for _, term in inside):
             return False
         if not all(logs(module, term) for term in statements):
             return False
         left = [i for i, _ in inside if any(self._terms[u].block not in gated for u in users[i])]
-        if not left:
-            return bool(statements)
-        calls = (term for _, term in inside if term.kind == "call" and not logs(module, term))
-        return all(map(self._makes_text, calls)) and all(map(self._is_only_logged, left))
+        return bool(statements or left) and all(map(self._is_only_logged, left))
+
+    def _does_work(self, term: Term) -> bool:
+        """Whether it is a call that neither asks about the device nor makes a message."""
+        if term.kind != "call" or logs(self._module, term) or self._makes_text(term):
+            return False
+        names = external_names(self._module, term.inputs[0])
+        return not names or not all(name.startswith(_QUESTIONS) for name in names)
 
     def _makes_text(self, term: Term) -> bool:
         if term.kind == "call":

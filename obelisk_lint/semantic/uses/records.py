@@ -57,7 +57,7 @@ class Mention(Member):
     compared_at: tuple[Span, ...] = ()  # for what a device says of itself, such as its capability
     is_operand: bool = True  # of a dtype or a version: it is acted on, not just listed or shown
     # For `torch.load`: "counters" is the state of a scheduler, a scaler or a random generator.
-    loads: Literal["counters", "data"] | None = None
+    loads: Literal["counters", "data", "bytes"] | None = None
 
     __reduce__ = by_position
 
