@@ -103,11 +103,15 @@ def _yield_to(found: dict[str, list[Finding]], rule: Rule) -> None:
         for position, finding in enumerate(found.get(other, ()))
         if finding.level != "note"
     }
+    kept = []
     for finding in found[rule.text.id]:
-        if _line(finding) in taken:
-            others, position = taken[_line(finding)]
+        others, position = taken.get(_line(finding), ([], 0))
+        is_worse = bool(others) and finding.level == "error" != others[position].level
+        if not others or (is_worse and others[position].rule in rule.handling.errors_outrank):
+            kept.append(finding)
+        else:
             others[position] = replace(others[position], uses=others[position].uses + finding.uses)
-    found[rule.text.id] = [each for each in found[rule.text.id] if _line(each) not in taken]
+    found[rule.text.id] = kept
 
 
 def _line(finding: Finding) -> tuple[int, int | None]:

@@ -120,11 +120,12 @@ _CardCheck = TypeVar("_CardCheck", bound=CardCheck)
 
 
 class Handling(NamedTuple):
-    """What becomes of a rule's findings once those of all files are known."""
+    """What becomes of a rule's findings among the others."""
 
     # Many become one: those with one message in scripts and settings files, or those of one file.
     folds: Literal["", "settings", "file"] = ""
     excused_in: Mapping[Area, str] = {}  # where they are notes, each with the reason
+    errors_outrank: tuple[str, ...] = ()  # the warnings of these, though the rule yields to them
 
 
 class Rule(NamedTuple):

@@ -126,6 +126,8 @@ class ScriptPort:
         why = self._kept.get(written.site.start)
         if written.role != "argument" and self._destination.target.device in self._other_devices:
             why = reason("has-a-branch")
+        elif written.role == "test" and self._orders.adds_a_branch:
+            why = reason("script-test")
         elif written.role == "test" and self._other_devices:
             why = reason("branched")
         return why and Hold(why)

@@ -28,7 +28,7 @@ _REASONS = {
     Fate.OTHER_LIBRARY: "shared",
 }
 # A place that is left for one of these reasons does not need the rest of its value to stay.
-_LEFT_ALONE = frozenset({"shields", "card-lacks", "setting"})
+_LEFT_ALONE = frozenset({"shields", "card-lacks", "setting", "script-test"})
 
 
 class Verdicts:

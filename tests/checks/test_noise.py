@@ -211,3 +211,12 @@ def test_an_import_stands_for_a_use_that_is_no_call(project, use):
     assert [each["level"] for each in project.write({"a.py": source}).findings(*INSPECT)] == [
         "warning"
     ]
+
+
+def test_a_harmless_call_hides_no_crash_on_its_line(project):
+    source = "import torch\nx.to(torch.device(f'cuda:{rank % torch.cuda.device_count()}'))\n"
+    findings = project.write({"a.py": source}).findings(*INSPECT)
+    assert {each["rule"]: each["level"] for each in findings} == {
+        "device.string": "error",
+        "device.namespace": "warning",
+    }

@@ -38,6 +38,14 @@ def test_they_stay_where_cuda_is_kept(project):
     assert "pick.py" in report["port"]["keeps_cuda"]
 
 
+def test_a_scripts_test_holds_nothing_back_where_cuda_is_kept(project):
+    script = 'D="$1"\nif [ "$D" == "cuda" ]; then N=8; fi\npython train.py --where "$D"\n'
+    project.write({"train.py": TRAIN, "run.sh": script, "pick.py": CHOOSER})
+    report = project.report("migrate", ".", "--target", "npu", "--apply")
+    assert 'choices=["cuda", "npu", "cpu"]' in text(project, "train.py")
+    assert (text(project, "run.sh"), reasons(report)) == (script, ["script-test"])
+
+
 def test_a_value_with_a_place_in_a_file_that_is_not_named_stays(project):
     report = project.write(FILES).report("migrate", "train.py", "--target", "npu")
     assert (report["port"]["changes"], reasons(report)) == ([], ["elsewhere"])

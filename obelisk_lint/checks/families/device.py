@@ -30,7 +30,7 @@ from obelisk_lint.checks.exemptions import (
 )
 from obelisk_lint.checks.framework_settings import setting_hits
 from obelisk_lint.checks.model import Level
-from obelisk_lint.checks.plugin import Context, Family, Hit
+from obelisk_lint.checks.plugin import Context, Family, Handling, Hit
 from obelisk_lint.checks.shims import redirects, unless_accelerated, unless_redirected
 from obelisk_lint.semantic.model import Mention, Site
 from obelisk_lint.semantic.uses.records import NameUse, PythonUse, Spelling
@@ -43,6 +43,8 @@ _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backe
 _CATCH_RUNTIME_ERRORS = frozenset({"RuntimeError", "Exception", "BaseException"})
 _SETTING_UP = ("torch.backends.cuda", "torch.backends.cudnn", "torch.load")
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
+# Its warnings are of calls that do no harm, which must not hide a crash on their line.
+_OVER_NAMESPACE = Handling(errors_outrank=("device.namespace",))
 
 
 @family.rule("device.cuda-call")
@@ -58,7 +60,7 @@ def cuda_call(context: Context) -> Iterator[Hit]:
         yield Hit(use, f"`.cuda()` {what}", level=level, remedy="rewrite", advice=advice)
 
 
-@family.rule("device.string", yields_to=(*_DECIDED, "device.namespace"))
+@family.rule("device.string", yields_to=(*_DECIDED, "device.namespace"), handling=_OVER_NAMESPACE)
 @unless_accelerated
 @unless_redirected
 @once_a_function
@@ -111,7 +113,11 @@ def _as_a_test(context: Context, hit: Hit, subject: str) -> Hit:
     return replace(hit, message=message, level="warning" if context.target else "note")
 
 
-@family.rule("device.test", yields_to=(*_DECIDED, "device.string", "device.namespace"))
+@family.rule(
+    "device.test",
+    yields_to=(*_DECIDED, "device.string", "device.namespace"),
+    handling=_OVER_NAMESPACE,
+)
 @unless_redirected
 @unless_exempt
 def test(context: Context) -> Iterator[Hit]:
