@@ -79,9 +79,10 @@ class WarpArgument(FileFact, frozen=True):
 
 
 class WarpConstant(FileFact, frozen=True):
-    """A header's constant that is 32, or a mask of 32 bits, and is not seen to be a warp's."""
+    """A header's constant that is 32, 5 or a mask of 32 bits, and so may be about a warp."""
 
     name: str
+    value: int
     then: FixedWarpSize | LaneMask  # what it is if another file uses it so
 
 
@@ -89,4 +90,5 @@ class WarpConstantUse(FileFact, frozen=True):
     """A name from another file, where the width of a warp or a mask of lanes belongs."""
 
     name: str
-    then: FixedWarpSize | LaneMask  # what it is if the name is a `WarpConstant` of that kind
+    value: int
+    then: FixedWarpSize | LaneMask  # what it is if the name has that value

@@ -140,6 +140,16 @@ GROUPS_ON_MUSA = """
     #include <cooperative_groups.h> // cooperative-groups warning
     __global__ void work() { cooperative_groups::this_grid().sync(); } // cooperative-groups warning
 """
+OPENED_GROUPS = """
+    using namespace cooperative_groups;
+    __device__ float exclusive_scan(float x) { return x; }
+    __global__ void work(int reduce) {
+      thread_block block = this_thread_block();
+      this_cluster().sync(); // cooperative-groups error
+      inclusive_scan(block, 1); // cooperative-groups warning
+      exclusive_scan(reduce) + other.memcpy_async(1);
+    }
+"""
 TILES = """
     __device__ float sum(Group::thread_block_tile<32> tile, float v) {
       for (int d = 16; d; d /= 2) v += tile.shfl_down(v, d); // warp-size warning
@@ -177,6 +187,7 @@ CASES = {
     "shared": (SHARED, "rocm"),
     "libraries": (LIBRARIES, "rocm"),
     "bridged": (BRIDGED, "rocm"),
+    "opened-groups": (OPENED_GROUPS, "rocm"),
     "groups-on-musa": (GROUPS_ON_MUSA, "musa"),
     "details-with-no-port": (unmarked(TRAITS + SHARED + LIBRARIES), "xpu"),
     "tiles": (unmarked(TILES), "rocm"),
@@ -235,6 +246,7 @@ def test_a_constant_of_a_header_is_a_width_or_a_mask_if_a_source_uses_it_so(proj
             constexpr int kTile = 32;
             constexpr unsigned EVERYONE = 0xffffffff;
             constexpr unsigned LOW_BITS = 0xffffffff;
+            enum { BITS = 5, FIVE = 5 };
         """,
         "a.cu": """
             #include "sizes.h"
@@ -242,6 +254,8 @@ def test_a_constant_of_a_header_is_a_width_or_a_mask_if_a_source_uses_it_so(proj
               for (int d = WS / 2; d; d /= 2)
                 v += __shfl_down_sync(EVERYONE, v, d);
               tile[kTile] = LOW_BITS & v;
+              int warp = threadIdx.x >> BITS;
+              int lane = threadIdx.x % FIVE;
             }
         """,
         "b.cu": "__global__ void other() { int lane = threadIdx.x % kTile; }",
@@ -250,8 +264,10 @@ def test_a_constant_of_a_header_is_a_width_or_a_mask_if_a_source_uses_it_so(proj
     rules = {"native.warp-size", "native.lane-mask"}
     assert sorted((f["path"], f["line"], f["level"]) for f in findings if f["rule"] in rules) == [
         ("a.cu", 3, "warning"),
+        ("a.cu", 6, "warning"),
         ("sizes.h", 1, "warning"),
         ("sizes.h", 3, "error"),
+        ("sizes.h", 5, "warning"),
     ]
 
 

@@ -98,6 +98,7 @@ THRESHOLDS = """
     bool ampere = card->major >= 8; // version-threshold
     int level = card->major * 10 + card->minor; // version-threshold
     printf("%d", card->major);
+    bool is_musas_own = card->major == 2;
 """
 TEXT = r"""
     // #define WARP_SIZE 32 \

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from tree_sitter import Node
 
 WARP = 32
+WARP_BITS = 5
 
 _OPERATORS: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
@@ -66,7 +67,7 @@ class Derivation(NamedTuple):
     through: tuple[int, ...] = ()  # the assignments and the uses that were followed
     argument: range | None = None  # the last that was followed, with the name that is given it
     assumed: CppParameter | None = None  # a parameter that another file is taken to give a warp
-    included: str = ""  # a name that this file does not define, and that is taken to be a warp
+    included: tuple[str, int] | None = None  # a name from another file, and the guess at its value
 
 
 class Evaluated(NamedTuple):
@@ -90,7 +91,7 @@ class Constants:
         self._steps = 0  # that are left for the expression in hand
         self._reserve = 2 * _MAX_STEPS + len(self.source.tokens)
         self._assumes = False  # that another file gives a template 32
-        self._includes = False  # that a name from another file is 32
+        self._guess = 0  # at a name from another file, if any
 
     def of(self, part: range, given: Derivation | None = None) -> list[Evaluated]:
         self._steps, self._assumes = _FEW_STEPS, False
@@ -101,11 +102,11 @@ class Constants:
         self._steps, self._assumes = _FEW_STEPS, self.is_header
         return list(self._expression(part, Derivation(), 0))
 
-    def of_any_header(self, part: range) -> list[Evaluated]:
-        """Add also what it is if a name that the file does not define is 32."""
-        found, self._includes = self.of_any_use(part), True
+    def of_any_header(self, part: range, guess: int) -> list[Evaluated]:
+        """Add also what it is if a name that the file does not define has this value."""
+        found, self._guess = self.of_any_use(part), guess
         # A search of its own, or the guess would settle tests that are open, and hide a branch.
-        guessed, self._includes = self.of_any_use(part), False
+        guessed, self._guess = self.of_any_use(part), 0
         return found + [each for each in guessed if each.derivation.included]
 
     def size_of(self, type_name: range, given: Derivation) -> list[Evaluated]:
@@ -190,9 +191,9 @@ class Constants:
             yield Evaluated(value, given)
         elif word in ("true", "false"):
             yield Evaluated(word == "true", given)
-        elif self._includes and self.scopes.is_included(part.stop - 1):
-            if given.included in ("", word):
-                yield Evaluated(WARP, given._replace(included=word))
+        elif self._guess and self.scopes.is_included(part.stop - 1):
+            if given.included in (None, guessed := (word, self._guess)):
+                yield Evaluated(self._guess, given._replace(included=guessed))
         elif word.isidentifier():
             for meaning, found in self._meanings(part, given, depth + 1):
                 yield from self._expression(meaning, found, depth + 1)

@@ -19,6 +19,15 @@ _NAMESPACES: dict[str, DeviceLibrary] = {
     "cutlass": "cutlass",
     "cute": "cutlass",
 }
+# What `using namespace cooperative_groups` brings in: cooperative_groups.h of CUDA 13.0, and the
+# headers in its folder. The other two libraries are errors at that line already.
+_OF_GROUPS = frozenset(
+    {"thread_block", "thread_block_tile", "coalesced_group", "grid_group", "cluster_group"}
+    | {"this_thread_block", "this_grid", "this_cluster", "coalesced_threads"}
+    | {"tiled_partition", "labeled_partition", "binary_partition"}
+    | {"reduce", "inclusive_scan", "exclusive_scan", "memcpy_async", "wait_prior"}
+    | {"invoke_one", "invoke_one_broadcast"}
+)
 _MAX_ALIASES = 8  # of one name
 
 
@@ -26,6 +35,8 @@ def find_library_uses(source: TokenList, outline: CppOutline) -> None:
     at = source.at
     # Each name for a library, with the tokens that bring it in. It counts only in their branches.
     aliases: dict[str, tuple[DeviceLibrary, list[int]]] = {}
+    opened: list[int] = []  # the tokens that open the namespace of cooperative groups
+    unqualified = _OF_GROUPS - {each.name for each in (*outline.definitions, *outline.macros)}
     seen: set[tuple[object, ...]] = set()
     for index, token in enumerate(source.tokens):
         if token[0] == "#" and (include := INCLUDE.match(token)):
@@ -37,8 +48,12 @@ def find_library_uses(source: TokenList, outline: CppOutline) -> None:
             library, origins = _NAMESPACES[token], [index]
             if alias := _alias(source, index):
                 aliases.setdefault(alias, (library, []))[1].append(index)
+            elif library == "cooperative_groups" and at(index + 1) == ";":
+                opened.append(index)
         elif token in aliases and at(index + 1) == "::" and at(index - 1) != "::":
             library, origins = aliases[token]
+        elif opened and token in unqualified and _is_unqualified_use(source, index):
+            library, origins = "cooperative_groups", opened
         else:
             continue
         last = _member(source, index)
@@ -51,6 +66,13 @@ def find_library_uses(source: TokenList, outline: CppOutline) -> None:
                 source.add(
                     DeviceLibraryUse(library, source.excerpt(index, last)), index, last, [origin]
                 )
+
+
+def _is_unqualified_use(source: TokenList, index: int) -> bool:
+    """As a function, a template or a type, and so not as a variable of the same name."""
+    following = source.at(index + 1)
+    is_used = following in ("(", "<", "&") or following.isidentifier()
+    return is_used and source.at(index - 1) not in ("::", ".", "->")
 
 
 def _member(source: TokenList, namespace: int) -> int:

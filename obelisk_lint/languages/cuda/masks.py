@@ -11,6 +11,7 @@ from obelisk_lint.languages.facts import LaneMask
 
 TAKES_MASK = re.compile(r"__(shfl\w*|ballot|any|all|uni|match_\w+|reduce_\w+)_sync|__syncwarp")
 GIVES_MASK = re.compile(r"__ballot(_sync)?|__activemask|__match_any_sync|WARP_BALLOT")
+FULL_MASK = 2**32 - 1
 
 _COUNTS_32_BITS = frozenset({"__popc", "__ffs", "__clz", "__brev"})
 _NARROW_TYPES = frozenset({"unsigned", "int", "uint", "uint32_t", "int32_t", "u32"})
@@ -47,7 +48,7 @@ def find_lane_masks(scopes: Scopes) -> None:
                 add_mask(source, mask.start, mask.stop - 1, is_passed=True)
             elif len(mask) == 1 and scopes.is_included(at := mask.start):
                 fact = LaneMask(source.at(at), is_passed=True)
-                source.add(WarpConstantUse(source.at(at), fact), at, at)
+                source.add(WarpConstantUse(source.at(at), FULL_MASK, fact), at, at)
             elif len(mask) == 1:
                 passed |= _aliases(scopes, mask.start)
     for name, found in scopes.assignments.items():

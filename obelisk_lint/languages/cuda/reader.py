@@ -12,12 +12,12 @@ from obelisk_lint.languages.cuda.assembly import ptx_statements
 from obelisk_lint.languages.cuda.bindings import find_bindings
 from obelisk_lint.languages.cuda.blocks import find_warp_arguments
 from obelisk_lint.languages.cuda.clang import find_clang_faults
-from obelisk_lint.languages.cuda.constants import WARP, Constants
+from obelisk_lint.languages.cuda.constants import WARP, WARP_BITS, Constants
 from obelisk_lint.languages.cuda.device_checks import find_device_checks
 from obelisk_lint.languages.cuda.functions import find_functions
 from obelisk_lint.languages.cuda.hip import find_hip_faults
 from obelisk_lint.languages.cuda.libraries import find_library_uses
-from obelisk_lint.languages.cuda.masks import find_lane_masks
+from obelisk_lint.languages.cuda.masks import FULL_MASK, find_lane_masks
 from obelisk_lint.languages.cuda.outline import CppOutline
 from obelisk_lint.languages.cuda.returns import find_missing_returns
 from obelisk_lint.languages.cuda.scopes import Scopes
@@ -41,7 +41,7 @@ _CUDA_HEADER = re.compile(
     r"|nccl|nvrtc|nvml|nvToolsExt|device_launch_parameters)\.h"
     r"|(ATen|c10)/cuda/.*|THC/.*|cuda/(std/\w+|atomic|barrier|pipeline)"
 )
-_OF_A_WARP = frozenset({WARP, 2**WARP - 1})
+_OF_A_WARP = frozenset({WARP, WARP_BITS, FULL_MASK})
 _RUNTIME_NAMES = ("Malloc", "Memcpy", "Stream_t")  # after the prefix, as in `hipMalloc`
 
 
@@ -56,7 +56,7 @@ def read_native(text: str, path: Path) -> Iterable[Located]:
         offer_constants(Scopes(source, outline))
     find_library_uses(source, outline)
     find_device_checks(source, outline)
-    find_thresholds(source)
+    find_thresholds(source, port)
     assembly = dict(ptx_statements(source))
     for keyword, (instruction, end) in assembly.items():
         source.add(InlinePtx(instruction), keyword, end)

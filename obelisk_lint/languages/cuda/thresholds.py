@@ -16,24 +16,29 @@ _RENAMED_VERSIONS = (
     (re.compile(r"__MUSA_ARCH__"), range(500, 1300)),
 )
 _COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
-# In CUDA and in ATen, what gives the structure whose `major` is the compute capability.
-_PROPERTIES = frozenset({"cudaDeviceProp", "getCurrentDeviceProperties", "getDeviceProperties"})
+# What gives the structure whose `major` is the compute capability, in CUDA, on MUSA and in ATen.
+_PROPERTIES = frozenset(
+    {"cudaDeviceProp", "musaDeviceProp", "getCurrentDeviceProperties", "getDeviceProperties"}
+)
+_NVIDIA_MAJORS = range(5, 13)  # as for `__MUSA_ARCH__` above
 
 
-def find_thresholds(source: TokenList) -> None:
-    has_properties = not _PROPERTIES.isdisjoint(source.tokens)
+def find_thresholds(source: TokenList, port: str | None) -> None:
+    """`port` is the backend that the file is written for, if that is not CUDA."""
+    has_properties = port != "rocm" and not _PROPERTIES.isdisjoint(source.tokens)
     for index, token in enumerate(source.tokens):
         if "_VER" in token or "_ARCH__" in token or token == "CUDNN_MAJOR":
             _threshold(source, index)
         elif has_properties and token == "major" and source.at(index - 1) in (".", "->"):
-            _capability(source, index)
+            _capability(source, index, is_ported=port is not None)
 
 
-def _capability(source: TokenList, member: int) -> None:
+def _capability(source: TokenList, member: int, is_ported: bool) -> None:
     """`major >= 8`, or the `major * 10` that is to be compared."""
-    at = source.at
-    if at(member + 1) in (*_COMPARISONS, "*") and integer(at(member + 2)):
-        first = member - 2 if at(member - 2).isidentifier() else member
+    operator, number = source.at(member + 1), integer(source.at(member + 2))
+    is_scaled = operator == "*" and number is not None and not is_ported
+    if is_scaled or (operator in _COMPARISONS and number in _NVIDIA_MAJORS):
+        first = member - 2 if source.at(member - 2).isidentifier() else member
         source.add(VersionThreshold("major", source.excerpt(first, member + 2)), first, member + 2)
 
 

@@ -12,8 +12,9 @@ from obelisk_lint.languages.cuda.blocks import (
     is_chosen_by_width,
     quoted,
 )
-from obelisk_lint.languages.cuda.constants import WARP, Constants, Derivation
+from obelisk_lint.languages.cuda.constants import WARP, WARP_BITS, Constants, Derivation
 from obelisk_lint.languages.cuda.masks import (
+    FULL_MASK,
     GIVES_MASK,
     TAKES_MASK,
     add_mask,
@@ -38,6 +39,7 @@ _WIDTH_NAME = re.compile(
     r"|k?(warp|lanes|(num|n)lanes|lanecount)"
 )
 _SHIFT_NAME = re.compile(r".*(warp(shift|bits|sizelog2?)|log2?warp(size)?)")
+_NAMES = {WARP: _WIDTH_NAME, WARP_BITS: _SHIFT_NAME}
 _LANE_NAME = re.compile(r"(my|local|k)?(lane(id|idx|index)?|lid)")
 _PLACE_NAME = re.compile(r".*(lane|warp).*|wid|lid")
 _THREAD_NAMES = frozenset({"tid", "tidx"})
@@ -57,9 +59,15 @@ def offer_constants(scopes: Scopes) -> None:
         for at, value in (each for each in found if scopes.is_shared(each.at)):
             code, last = source.excerpt(at, value.stop - 1), value.stop - 1
             if is_full_mask(source, value):
-                source.add(WarpConstant(name, LaneMask(code, is_passed=True)), at, last)
-            elif source.literal(value) == WARP and not _WIDTH_NAME.fullmatch(plain_name(name)):
-                source.add(WarpConstant(name, FixedWarpSize("constant", code)), at, last)
+                source.add(WarpConstant(name, FULL_MASK, LaneMask(code, is_passed=True)), at, last)
+            elif (number := source.literal(value) or 0) in _NAMES and not _is_named(name, number):
+                source.add(WarpConstant(name, number, FixedWarpSize("constant", code)), at, last)
+
+
+def _is_named(name: str, number: int | None) -> bool:
+    """Whether a constant's name says that its value is a warp's width, or the bits of that."""
+    pattern = _NAMES.get(number or 0)
+    return bool(pattern and pattern.fullmatch(plain_name(name)))
 
 
 class _Kernels:
@@ -155,7 +163,7 @@ class _Kernels:
 
     def _origins(self, part: range, value: int) -> list[Derivation]:
         """Return each way in which an expression comes to have a value."""
-        found = self.constants.of_any_header(part)
+        found = self.constants.of_any_header(part, WARP_BITS if value == WARP_BITS else WARP)
         return [each.derivation for each in found if each.value == value]
 
     def _made_of(self, part: range, hops: int = _MAX_HOPS) -> set[str]:
@@ -171,8 +179,7 @@ class _Kernels:
         return words
 
     def _width_constant(self, name: str, index: int, value: range) -> None:
-        number, plain = self.source.literal(value), plain_name(name)
-        if number in (32, 5) and (_WIDTH_NAME if number == 32 else _SHIFT_NAME).fullmatch(plain):
+        if _is_named(name, self.source.literal(value)):
             self._add_widths("constant", range(index, value.stop), [Derivation()])
             self.reported.add(index)
 
@@ -257,7 +264,7 @@ class _Kernels:
             else:
                 self.reported.update(() if origin.included else [place.start])
                 fact = FixedWarpSize("argument", quoted(source, place))
-            told = WarpConstantUse(origin.included, fact) if origin.included else fact
+            told = WarpConstantUse(*origin.included, fact) if origin.included else fact
             source.add(told, place.start, place.stop - 1, needs)
 
     def _add_constants(self, through: Iterable[int], needs: Sequence[int]) -> None:

@@ -47,14 +47,12 @@ def _of_arguments(graph: ModuleGraph, headers: Sequence[ModuleGraph]) -> Iterato
 
 
 def _of_constants(graph: ModuleGraph, headers: Sequence[ModuleGraph]) -> Iterator[IncludedWidth]:
-    constants: dict[tuple[str, type], list[tuple[str, Occurrence[WarpConstant]]]] = defaultdict(
-        list
-    )
+    constants: dict[tuple[str, int], list[tuple[str, Occurrence[WarpConstant]]]] = defaultdict(list)
     for header in headers:
         for each in occurrences_of(header, WarpConstant):
-            constants[each.fact.name, type(each.fact.then)].append((header.path, each))
+            constants[each.fact.name, each.fact.value].append((header.path, each))
     for use in occurrences_of(graph, WarpConstantUse):
-        for path, each in constants[use.fact.name, type(use.fact.then)]:
+        for path, each in constants[use.fact.name, use.fact.value]:
             fact = use.fact.then
             if isinstance(fact, FixedWarpSize):  # a mask is mended where it is defined
                 yield IncludedWidth(Place(graph.path, use.span), fact, each.guard)
