@@ -28,32 +28,32 @@ _MAX_DEPTH = 4
 
 def contents_of(module: Module, call: int) -> Literal["counters", "data", "bytes"] | None:
     """Going by where the result goes, or else by how the file is named. None if it is not known."""
-    if _only_restores_counters(module, call):
+    terms, receivers = module.facts.terms, _receivers(module, call)
+    if receivers and all(e is not None and _restores_counters(module, e) for e in receivers):
         return "counters"
-    terms = module.facts.terms
     files = (
         i for i in terms[call].inputs[1:2] if terms[i].kind != "keyword" or terms[i].name == "f"
     )
     labels = " ".join(label for file in files for label in _labels(module, file))
     if _COUNTERS.search(labels):
         return "counters"
+    callees = (terms[terms[each].inputs[0]] for each in receivers if each is not None)
+    if any(each.name == "load_state_dict" for each in callees):
+        return None
     is_in_a_dataset = _is_in_a_dataset(module, call) and not _WEIGHTS.search(labels)
     if is_in_a_dataset or _DATA.search(labels):
         return "data"
     return "bytes" if _BYTES.search(labels) else None
 
 
-def _only_restores_counters(module: Module, call: int) -> bool:
+def _receivers(module: Module, call: int) -> list[int | None]:
+    """The calls that are given the result or a part of it. None is any other use."""
+
     def is_a_part(holder: int, user: Term) -> bool:
         return user.kind == "subscript" and holder == user.inputs[0]
 
     flow = follow(module, call, is_a_part)
-    receivers = [argument_of(module, *use)[0] for use in flow.uses]
-    return (
-        bool(receivers)
-        and not flow.is_returned
-        and all(each is not None and _restores_counters(module, each) for each in receivers)
-    )
+    return [argument_of(module, *use)[0] for use in flow.uses] + [None] * flow.is_returned
 
 
 def _restores_counters(module: Module, index: int) -> bool:

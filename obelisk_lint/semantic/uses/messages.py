@@ -11,7 +11,7 @@ from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
 from obelisk_lint.semantic.uses.flows import follow
 
-_EFFECTS = ("raise", "return", "store", "import")
+_EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
 _QUESTIONS = ("torch.cuda.", "torch.backends.", "builtins.")
 _TEXT_METHODS = ("format", "join", "append")
 _TEXT_OPERATIONS = ("format", "binary", "inplace", "mutated")
