@@ -97,9 +97,10 @@ def _shared(a: list[_Key], b: list[_Key]) -> int:
 
 def _renumber(facts: Facts, of_terms: Numbering, of_blocks: Numbering) -> Aligned:
     number, block_number = of_terms.numbers, of_blocks.numbers
+    number_of = number.__getitem__
 
     def all_of(terms: Sequence[int]) -> tuple[int, ...]:
-        return tuple([number[term] for term in terms])
+        return tuple(map(number_of, terms))
 
     def maybe(term: int | None) -> int | None:
         return None if term is None else number[term]
@@ -128,7 +129,8 @@ def _renumber(facts: Facts, of_terms: Numbering, of_blocks: Numbering) -> Aligne
 
     terms, blocks = [_NO_TERM] * of_terms.size, [_NO_BLOCK] * of_blocks.size
     for at, term in zip(number, facts.terms, strict=True):
-        terms[at] = Term(term.kind, term.name, all_of(term.inputs), 0, 0, block_number[term.block])
+        inputs = term.inputs and tuple(map(number_of, term.inputs))
+        terms[at] = Term(term.kind, term.name, inputs, 0, 0, block_number[term.block])
     for at, block in zip(block_number, facts.blocks, strict=True):
         parent = block_number[block.parent] if at else block.parent
         blocks[at] = Block(block.kind, parent, all_of(block.terms))

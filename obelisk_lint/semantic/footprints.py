@@ -10,6 +10,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Set
 from copy import copy
 from functools import cache, cached_property, partial
+from itertools import compress, count
+from operator import ne
 from typing import Any, NamedTuple, TypeVar
 
 from obelisk_lint.languages.python.facts import ClassFacts, Facts
@@ -181,4 +183,4 @@ def _differing(a: Any, b: Any) -> Iterable[Any]:
         return set(a) ^ set(b)
     if isinstance(a, Mapping):
         return (key for key in a.keys() | b.keys() if a.get(key) != b.get(key))
-    return (key for key, (x, y) in enumerate(zip(a, b, strict=True)) if x != y)
+    return compress(count(), map(ne, a, b))

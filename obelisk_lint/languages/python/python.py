@@ -53,6 +53,7 @@ def parse(
         return visitor, visitor.facts(module)
 
 
+@lru_cache(maxsize=1)  # an editor's text has its syntax verified, and then its facts read
 def _checked(text: str) -> str:
     text = _LONE_CARRIAGE_RETURN.sub("\n", text)
     verify_limits(text)
