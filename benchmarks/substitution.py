@@ -1,7 +1,8 @@
 """What the substitution layer costs a training loop that needs no substitute.
 
 The stand-ins for all that the S4000 lacks are registered for the CPU, whose kernels are fast
-enough for any added cost to show, and taken away again, in alternating rounds.
+enough for any added cost to show, and taken away again, in alternating rounds. Those that are for
+some dtypes only have to look at each call of their operator, so they are timed apart.
 """
 
 from __future__ import annotations
@@ -15,7 +16,7 @@ import torch
 from obelisk_lint.cards import load_card
 from obelisk_lint.measure.backends import open_device
 from obelisk_lint.measure.ledger import Ledger
-from obelisk_lint.measure.substitution import gaps_of_card, install
+from obelisk_lint.measure.substitution import Gap, gaps_of_card, install
 
 ROUNDS = 60
 STEPS = 50
@@ -44,10 +45,9 @@ def seconds_for(step: Callable[[], None]) -> float:
     return time.process_time() - start
 
 
-def main() -> int:
-    torch.set_num_threads(1)
+def overhead(gaps: list[Gap]) -> float:
     step, device = training_step(), open_device("cpu")
-    gaps, ledger = gaps_of_card(load_card("s4000")), Ledger("cpu", "s4000", None, strict=False)
+    ledger = Ledger("cpu", "s4000", None, strict=False)
     ratios = []
     for _ in range(ROUNDS):
         before = seconds_for(step)
@@ -59,7 +59,14 @@ def main() -> int:
         raise SystemExit(f"the loop needed a substitute: {ledger.rows[0].operator}")
     low, median, high = statistics.quantiles(ratios)
     print(f"{len(gaps)} stand-ins add {median:+.2%} (quartiles {low:+.2%} and {high:+.2%})")
-    return int(median > MOST_OVERHEAD)
+    return median
+
+
+def main() -> int:
+    torch.set_num_threads(1)
+    gaps = gaps_of_card(load_card("s4000"))
+    overheads = [overhead(each) for each in ([gap for gap in gaps if not gap.is_partial], gaps)]
+    return int(max(overheads) > MOST_OVERHEAD)
 
 
 if __name__ == "__main__":
