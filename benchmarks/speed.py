@@ -11,7 +11,7 @@ import statistics
 import sys
 import tempfile
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -42,10 +42,9 @@ class Net{level}({base}):
         return self.layer{level}(super().forward(x)).relu()
 """
 DEPTH = 50
-REPEATS = 5  # of the short runs, of which the median counts
-TURNS = 3  # of the long ones
-PAIRS = 15  # of the shortest, which take turns
-EDITS_INSIDE = 11
+TURNS = 3  # of the long runs
+ROUNDS = 11  # of `obe check` and each kind of edit
+PAIRS = 15  # of the shortest runs
 
 
 class Bench:
@@ -104,10 +103,6 @@ def one_line_statements(text: str) -> Iterator[ast.stmt]:
             yield node
 
 
-def median(run: Callable[[], Cost]) -> Cost:
-    return Cost(*map(statistics.median, zip(*(run() for _ in range(REPEATS)), strict=True)))
-
-
 def against_parsing(bench: Bench) -> Iterator[tuple[str, str]]:
     parsing = partial(bench.start, "-c", PARSE, bench.package)
     pairs = [in_turns(bench.start_cold(bench.package, 1), parsing) for _ in range(TURNS)]
@@ -131,21 +126,34 @@ def after_a_cold_run(bench: Bench) -> Iterator[tuple[str, str]]:
         yield label, f"{cost.wall:.1f} s, {cost.wall / cold.wall:.0%} of cold"
 
 
+def against_peer(
+    peer: Callable[[], Cost], edits: Mapping[str, Callable[[], Cost]]
+) -> Iterator[tuple[str, str]]:
+    """Each edit is held against the peer's run just before it, which met much the same drift."""
+    rounds = [
+        (peer().wall, {label: edit().wall for label, edit in edits.items()}) for _ in range(ROUNDS)
+    ]
+    yield "obe check", f"{statistics.median(theirs for theirs, _ in rounds):.1f} s"
+    for label in edits:
+        walls = [ours[label] for _, ours in rounds]
+        ratios = [theirs / ours[label] for theirs, ours in rounds]
+        speed = f"{_median_of(ratios)} times as fast"
+        yield label, f"{speed}, of {' '.join(f'{each:.2f}' for each in walls)} s"
+
+
 def after_edits(bench: Bench) -> Iterator[tuple[str, str]]:
     obe, model = str(unpack("obelisk-env", "0.1.0")), bench.model(0.5)
     bench.python(*OBE, "dump", "--backend", "cpu", "--quiet", "--out", "cpu.obl", path=obe)
-    peer = median(
-        partial(bench.python, *OBE, "check", bench.package, "--card", "cpu.obl", path=obe)
-    )
-    yield "obe check", f"{peer.wall:.1f} s"
-    for name in EDITED[bench.package]:
-        file = bench.folder / bench.package / name
-        warm = median(partial(bench.after_editing, file, bench.package)).wall
-        yield f"{file.name} edited", f"{warm:.2f} s, {peer.wall / warm:.1f} times as fast"
-        chance = random.Random(0)
-        walls = sorted(bench.after_editing_inside(file, chance).wall for _ in range(EDITS_INSIDE))
-        speed = f"{peer.wall / statistics.median(walls):.1f} times as fast"
-        yield "  inside a function", f"{speed}, of {' '.join(f'{each:.2f}' for each in walls)} s"
+    peer = partial(bench.python, *OBE, "check", bench.package, "--card", "cpu.obl", path=obe)
+    files = [bench.folder / bench.package / name for name in EDITED[bench.package]]
+    at_the_end = {
+        f"{file.name} edited": partial(bench.after_editing, file, bench.package) for file in files
+    }
+    inside = {
+        f"{file.name}, inside": partial(bench.after_editing_inside, file, random.Random(0))
+        for file in files
+    }
+    yield from against_peer(peer, at_the_end | inside)
     pairs = [
         (bench.python("-c", "import libcst").wall, bench.after_editing(model, str(model)).wall)
         for _ in range(PAIRS)
