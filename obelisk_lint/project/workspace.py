@@ -32,9 +32,12 @@ def python_source(path: Path, data: bytes) -> SourceText:
 
 
 class Workspace:
-    def __init__(self, overlay: Mapping[str, bytes] | None = None) -> None:
+    def __init__(
+        self, overlay: Mapping[str, bytes] | None = None, earlier: Mapping[str, str] | None = None
+    ) -> None:
         """The `overlay` is read in place of what is on the disk."""
         self.overlay = dict(overlay or {})
+        self.earlier = dict(earlier or {})  # the digest that each edited file had in the last run
         self.imports = ImportFinder(self.overlay)
         self.versions: dict[str, Version] = {}  # of what has been read
         self._untaken: set[str] = set()

@@ -7,15 +7,11 @@ from itertools import accumulate, chain, groupby
 from operator import itemgetter
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from obelisk_lint.base.differences import differences
-from obelisk_lint.languages.python.facts import (
-    Block,
-    ClassFacts,
-    Facts,
-    FunctionFacts,
-    ParameterFacts,
-    Term,
-)
+from obelisk_lint.languages.python.facts import Block, Facts, FunctionFacts, Term
+from obelisk_lint.languages.python.renumbering import renumbered_class, renumbered_function
 from obelisk_lint.semantic.symbols import SymbolTable
 
 # What stands where only the other version has something. No real one equals them.
@@ -102,30 +98,9 @@ def _renumber(facts: Facts, of_terms: Numbering, of_blocks: Numbering) -> Aligne
     def all_of(terms: Sequence[int]) -> tuple[int, ...]:
         return tuple(map(number_of, terms))
 
-    def maybe(term: int | None) -> int | None:
-        return None if term is None else number[term]
-
-    def parameter(each: ParameterFacts) -> ParameterFacts:
-        name, term, mode = each.name, number[each.term], each.mode
-        annotation, default = maybe(each.annotation), maybe(each.default)
-        return ParameterFacts(name, term, mode, annotation, default, each.documented_tensor)
-
     def function(term: int, each: FunctionFacts) -> FunctionFacts:
-        return FunctionFacts(
-            number[each.end - 1] + 1,
-            each.end - term,  # in place of a position: the shared numbers would hide its length
-            maybe(each.owner),
-            tuple(map(parameter, each.parameters)),
-            all_of(each.decorators),
-            maybe(each.annotation),
-            all_of(each.returns),
-            all_of(each.yields),
-        )
-
-    def class_(each: ClassFacts) -> ClassFacts:
-        members = {name: number[term] for name, term in each.members.items()}
-        fields = {name: all_of(stores) for name, stores in each.fields.items()}
-        return ClassFacts(all_of(each.bases), all_of(each.decorators), members, fields)
+        # In place of a position, its length, which the shared numbers would hide.
+        return replace(renumbered_function(each, number_of), stop=each.end - term)
 
     terms, blocks = [_NO_TERM] * of_terms.size, [_NO_BLOCK] * of_blocks.size
     for at, term in zip(number, facts.terms, strict=True):
@@ -138,7 +113,7 @@ def _renumber(facts: Facts, of_terms: Numbering, of_blocks: Numbering) -> Aligne
         tuple(terms),
         tuple(blocks),
         {number[term]: function(term, each) for term, each in facts.functions.items()},
-        {number[term]: class_(each) for term, each in facts.classes.items()},
+        {number[term]: renumbered_class(each, number_of) for term, each in facts.classes.items()},
         {name: number[term] for name, term in facts.globals.items()},
         all_of(facts.star_imports),
         (),

@@ -281,7 +281,7 @@ class Database:
         return edited
 
     def _revise(self, named: Set[str], chores: Iterator[Chore]) -> None:
-        edited = self._edited()
+        edited = self.workspace.earlier = self._edited()
         for path in edited:
             self._files[path].graph = ""
         before = {path: digest for path, digest in edited.items() if self._files[path].summaries}
@@ -307,8 +307,9 @@ class Database:
         self.worker.engine.tables[path] = self._stored_summaries(path, with_traces=True)
 
     def _parse(self, paths: Iterable[str], chores: Iterable[Chore]) -> None:
-        job, files = partial(store_facts, self.workspace.overlay, self.cache), map(Path, paths)
-        list(run_jobs(job, list(files), self.project.jobs, lambda _: None, chores, parses=True))
+        workspace, files = self.workspace, list(map(Path, paths))
+        job = partial(store_facts, workspace.overlay, workspace.earlier, self.cache)
+        list(run_jobs(job, files, self.project.jobs, lambda _: None, chores, parses=True))
 
     def _moved(self) -> set[str]:
         """The files whose imports may lead elsewhere now."""

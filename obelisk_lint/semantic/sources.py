@@ -8,12 +8,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from copy import copy
 from functools import cached_property
+from operator import attrgetter
 from pathlib import Path
 
-from msgspec.structs import astuple
-
 from obelisk_lint.atlas.packs import Packs
-from obelisk_lint.languages.python.facts import Facts, Term
+from obelisk_lint.languages.python.facts import Earlier, Facts, Term
 from obelisk_lint.languages.python.index import FactsIndex
 from obelisk_lint.project.cache import Cache, CacheMissError, Shelf
 from obelisk_lint.project.environment import Environment
@@ -26,6 +25,7 @@ from obelisk_lint.source import Place, UnreadableError
 
 _TERMS_KEPT = 600_000  # about 150 MB
 _PARSED, _SYMBOLS = Shelf("parsed files", 64), Shelf("symbols", 64)
+_COLUMNS = tuple(map(attrgetter, Term.__struct_fields__))
 _NO_FACTS = Facts((), (), {}, {}, {}, (), ())
 
 
@@ -104,7 +104,7 @@ class Sources:
         try:
             name = facts_name(path, content)
             before = self._cache.recall(
-                _SYMBOLS, path, name, lambda: SymbolTable(path, self._stored(name))
+                _SYMBOLS, path, name, lambda: SymbolTable(path, self._stored(name).facts)
             )
             return changed_labels(before, self.parse(path).symbols)
         except (CacheMissError, UnreadableError):
@@ -121,28 +121,32 @@ class Sources:
     def _load(self, file: Path, data: bytes, name: str) -> Parsed:
         source, path = python_source(file, data), str(file)
         with suppress(CacheMissError):
-            return Parsed(file, source, self._stored(name))
-
-        from obelisk_lint.languages.python.python import read_facts  # a warm run needs no libcst
-
+            return Parsed(file, source, self._stored(name).facts)
         try:
             with parsing(file):
-                facts = read_facts(
-                    source.text, self._cache.remembers and path in self.workspace.overlay
-                )
+                facts = self._read_facts(path, source.text)
         except UnreadableError as error:
             if isinstance(error, ParserCrashError):
                 self.workspace.distrust(path)
             error.span = source.place(error)
             raise
-        columns = tuple(zip(*map(astuple, facts.terms), strict=True))  # which pickle far faster
-        self._cache.put(name, (columns, facts._replace(terms=())))
+        columns = [list(map(field, facts.terms)) for field in _COLUMNS]  # which pickle far faster
+        self._cache.put(name, (source.text, columns, facts._replace(terms=())))
         return Parsed(file, source, facts)
 
-    def _stored(self, name: str) -> Facts:
-        columns, rest = self._cache.get(name)
-        facts: Facts = rest._replace(terms=tuple(map(Term, *columns)) if columns else ())
-        return facts
+    def _read_facts(self, path: str, text: str) -> Facts:
+        from obelisk_lint.languages.python import python  # a warm run needs no libcst
+
+        if self._cache.remembers and path in self.workspace.overlay:
+            return python.read_facts(text, is_being_edited=True)
+        with suppress(CacheMissError):
+            if content := self.workspace.earlier.get(path):
+                return python.revise_facts(text, self._stored(facts_name(path, content)))
+        return python.read_facts(text)
+
+    def _stored(self, name: str) -> Earlier:
+        text, columns, rest = self._cache.get(name)
+        return Earlier(text, rest._replace(terms=tuple(map(Term, *columns))))
 
     def _remember(self, path: str, parsed: Parsed) -> None:
         while self._recent and self._terms > _TERMS_KEPT:
@@ -151,7 +155,9 @@ class Sources:
         self._terms += len(parsed.facts.terms)
 
 
-def store_facts(overlay: Mapping[str, bytes], cache: Cache, path: Path) -> None:
+def store_facts(
+    overlay: Mapping[str, bytes], earlier: Mapping[str, str], cache: Cache, path: Path
+) -> None:
     """A job for a worker that has imported nothing but the parser."""
     with suppress(Exception):  # whoever needs the facts meets the same error, and reports it
-        Sources(Workspace(overlay), cache).parse(str(path))
+        Sources(Workspace(overlay, earlier), cache).parse(str(path))

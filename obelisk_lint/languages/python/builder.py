@@ -48,6 +48,7 @@ class Scope(Struct, eq=False):
     returns: list[int] = []
     yields: list[int] = []
     receiver: str | None = None  # what `self` is called here
+    stores: list[tuple[str, int]] = []  # of a method, into the fields of its class
     fields: defaultdict[str, list[int]] = field(default_factory=lambda: defaultdict(list))
 
     def enclosing(self) -> Scope | None:
@@ -67,7 +68,7 @@ class Builder:
         self.classes: dict[int, ClassFacts] = {}
         self.block = 0
         self.module = self.scope = Scope("module", None)
-        self._captured_globals: defaultdict[str, list[int]] = defaultdict(list)
+        self.captured_globals: defaultdict[str, list[int]] = defaultdict(list)
         self.start = 0  # of the expression visited last
 
     def add(self, kind: TermKind, name: str, inputs: tuple[int, ...], start: int) -> int:
@@ -220,7 +221,7 @@ class Builder:
             elif enclosing is None:
                 self.terms[merge] = replace(self.terms[merge], kind="global")
             elif (home := scope.outer.get(name, enclosing)) is self.module:
-                self._captured_globals[name].append(merge)
+                self.captured_globals[name].append(merge)
             else:
                 self._capture(merge, home, name)
         self.scope = scope.parent or scope
@@ -233,7 +234,7 @@ class Builder:
 
     def _capture_globals(self) -> None:
         """These variables come last, so that an edit in one function moves none for the others."""
-        for name, uses in sorted(self._captured_globals.items()):
+        for name, uses in sorted(self.captured_globals.items()):
             for use in uses:
                 self._capture(use, self.module, name)
 

@@ -351,8 +351,8 @@ class ExpressionVisitor(LiteralVisitor):
         scope = self.scope
         while scope.receiver is None and scope.parent is not None:
             scope = scope.parent
-        if type(owner) is cst.Name and owner.value == scope.receiver and scope.parent:
-            scope.parent.fields[name].append(value)
+        if type(owner) is cst.Name and owner.value == scope.receiver:
+            scope.stores.append((name, value))
 
     def _walrus(self, node: cst.NamedExpr) -> int:
         target = self.target(node.target)
@@ -399,6 +399,8 @@ class ExpressionVisitor(LiteralVisitor):
     ) -> None:
         scope, end = self.scope, len(self.terms)
         self.close_scope()
+        for name, value in scope.stores:
+            self.scope.fields[name].append(value)
         owner = self.scope.term if self.scope.kind == "class" else None
         outcomes = tuple(scope.returns), tuple(scope.yields)
         self.functions[scope.term] = FunctionFacts(

@@ -125,6 +125,17 @@ class ClassFacts(NamedTuple):
     fields: Mapping[str, tuple[int, ...]]  # what its methods store on `self`
 
 
+class Body(Struct, frozen=True, gc=False):
+    """Of an outermost function that binds no global, so its terms follow from its own text."""
+
+    function: int
+    start: int  # the offset at which the last token of the signature ends
+    first_term: int
+    blocks: range
+    receiver: str | None
+    stores: tuple[tuple[str, int], ...]  # into the fields of `self`, in order
+
+
 class Comment(NamedTuple):
     start: int
     text: str
@@ -138,3 +149,11 @@ class Facts(NamedTuple):
     globals: Mapping[str, int]
     star_imports: tuple[int, ...]
     directives: tuple[Comment, ...]  # comments addressed to obelisk-lint
+    bodies: tuple[Body, ...] = ()
+
+
+class Earlier(NamedTuple):
+    """A file as it was before an edit."""
+
+    text: str
+    facts: Facts

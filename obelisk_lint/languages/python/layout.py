@@ -138,7 +138,7 @@ class _LayoutVisitor(StatementVisitor):
         self.layout = Layout()
         self._text = text
         self._extents: dict[int, Extent] = {}
-        self._bodies: dict[int, int] = {}  # the block that each condition opens
+        self._branch_blocks: dict[int, int] = {}  # the block that each condition opens
         self._suites: list[int] = []  # the number of statements in each that is open
 
     def open_branch(
@@ -146,7 +146,7 @@ class _LayoutVisitor(StatementVisitor):
     ) -> int:
         block = super().open_branch(kind, condition, *test)
         if kind == "then":
-            self._bodies[id(condition)] = block
+            self._branch_blocks[id(condition)] = block
         return block
 
     def expression(self, node: cst.BaseExpression) -> int:
@@ -176,7 +176,7 @@ class _LayoutVisitor(StatementVisitor):
         binding, parts = _bound_parts(node)
         layout.bindings |= {self._extents[id(p)]: binding for p in parts if id(p) in self._extents}
         if isinstance(node, cst.IfExp):
-            block = self._bodies[id(node.test)]
+            block = self._branch_blocks[id(node.test)]
             layout.branches.append(BranchLayout(extent.start, of(node.test), of(node.body), block))
         elif isinstance(node, cst.Comparison) and len(node.comparisons) == 1:
             left, (link,) = of(node.left), node.comparisons
@@ -200,7 +200,7 @@ class _LayoutVisitor(StatementVisitor):
             start = start if clause is node else self._text.rindex("elif", 0, test.start)
             lines = (each for each in clause.body.body if type(each) is cst.SimpleStatementLine)
             simple = tuple(map(self._extent_of, lines))
-            body, block = Extent(test.end, last.end), self._bodies[id(clause.test)]
+            body, block = Extent(test.end, last.end), self._branch_blocks[id(clause.test)]
             self.layout.branches.append(BranchLayout(start, test, body, block, simple, True))
             clause = clause.orelse
 

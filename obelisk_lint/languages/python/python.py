@@ -13,10 +13,11 @@ from typing import TypeVar
 
 import libcst as cst
 
-from obelisk_lint.languages.python.facts import Facts
+from obelisk_lint.languages.python.facts import Earlier, Facts
 from obelisk_lint.languages.python.limits import STRING_OR_COMMENT, verify_limits
 from obelisk_lint.languages.python.nodes import cheap_nodes
 from obelisk_lint.languages.python.repairs import respelled, without_idle_punctuation
+from obelisk_lint.languages.python.reuse import ReusingVisitor, kept_bodies, without_bodies
 from obelisk_lint.languages.python.statements import StatementVisitor
 from obelisk_lint.source import UnreadableError
 
@@ -32,6 +33,19 @@ _Visitor = TypeVar("_Visitor", bound=StatementVisitor)
 def read_facts(text: str, is_being_edited: bool = False) -> Facts:
     """If it `is_being_edited`, only the statements that are new since the last time are parsed."""
     return parse(text, StatementVisitor, shares_leaves=True, in_parts=is_being_edited)[1]
+
+
+def revise_facts(text: str, earlier: Earlier) -> Facts:
+    """The same as `read_facts`, without parsing the functions that are as they were."""
+    text = _checked(text)
+    kept = list(kept_bodies(earlier, text))
+    # If that fails, the whole text decides.
+    with suppress(*_REJECTIONS, ValueError, RecursionError):
+        if kept:
+            with cheap_nodes(shares_leaves=True):
+                module = cst.parse_module(without_bodies(text, kept))
+            return ReusingVisitor(text, earlier.facts, kept).facts(module)
+    return read_facts(text)
 
 
 def verify_syntax(text: str) -> None:
@@ -50,7 +64,9 @@ def parse(
         with cheap_nodes(shares_leaves):
             module, spelling = _parse_in_parts(text) if in_parts else _parse_module(text)
         visitor = visitor_for(spelling)
-        return visitor, visitor.facts(module)
+        facts = visitor.facts(module)
+        # Whether a body is respelled depends on the rest of the file, so none can be used again.
+        return visitor, facts if spelling == text else facts._replace(bodies=())
 
 
 @lru_cache(maxsize=1)  # an editor's text has its syntax verified, and then its facts read

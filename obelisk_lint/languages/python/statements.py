@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Sequence, Set
 from typing import Any, ClassVar
 
 import libcst as cst
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from obelisk_lint.languages.python.builder import Layer
 from obelisk_lint.languages.python.expressions import ExpressionVisitor
-from obelisk_lint.languages.python.facts import ClassFacts, Facts
+from obelisk_lint.languages.python.facts import Body, ClassFacts, Facts, ParameterFacts
 from obelisk_lint.languages.python.spelling import OPERATORS, documented_tensors, last_name
 
 # Methods that change what their object holds, besides PyTorch's, which end in an underscore.
@@ -27,6 +27,8 @@ class StatementVisitor(ExpressionVisitor):
     def __init__(self, text: str) -> None:
         super().__init__(text)
         self._star_imports: list[int] = []
+        self._bodies: list[Body] = []
+        self._globals_rebound = 0  # by `global` statements so far
 
     def facts(self, module: cst.Module) -> Facts:
         self._statements(module.body)
@@ -41,6 +43,7 @@ class StatementVisitor(ExpressionVisitor):
             names,
             tuple(self._star_imports),
             tuple(self.cursor.directives),
+            tuple(self._bodies),
         )
 
     def _statements(self, nodes: Sequence[cst.CSTNode]) -> None:
@@ -173,6 +176,7 @@ class StatementVisitor(ExpressionVisitor):
     def _outer_names(self, node: cst.Global | cst.Nonlocal) -> None:
         self.cursor.take(type(node).__name__.lower())
         home = self.module if isinstance(node, cst.Global) else self.scope.enclosing()
+        self._globals_rebound += home is self.module
         for item in node.names:
             self.cursor.take(item.name.value)
             if home is not None and home is not self.scope:
@@ -376,24 +380,32 @@ class StatementVisitor(ExpressionVisitor):
         name, outer = node.name.value, self.block
         term = self.add("function", name, (), self.cursor.take(name))
         self._type_parameters(node.type_parameters)
-        documented = documented_tensors(node.body)
-        parameters = [
-            replace(parameter, documented_tensor=True)
-            if parameter.name in documented
-            else parameter
-            for parameter in self.signature(node.params)
-        ]
+        parameters = self.signature(node.params)
         annotation = self.annotation(node.returns)
         markers = {last_name(decorator.decorator) for decorator in node.decorators}
         is_method = self.scope.kind == "class" and "staticmethod" not in markers
         self.open_function(term, parameters)
         if is_method and parameters:
             self.scope.receiver = parameters[0].name
-        self._statements(node.body.body)
+        start, first_term, block = self.cursor.at, len(self.terms), self.block
+        scope, rebound = self.scope, self._globals_rebound
+        documented = self._body(node.body, parameters)
+        if scope.enclosing() is self.module and rebound == self._globals_rebound:
+            blocks, stores = range(block, len(self.blocks)), tuple(scope.stores)
+            self._bodies.append(Body(term, start, first_term, blocks, scope.receiver, stores))
+        parameters = [
+            replace(each, documented_tensor=True) if each.name in documented else each
+            for each in parameters
+        ]
         self.close_function(parameters, decorators, annotation)
         self.block = outer
         if not markers & {"setter", "deleter"}:  # the name still stands for the getter
             self.bind(name, term)
+
+    def _body(self, node: cst.BaseSuite, parameters: Sequence[ParameterFacts]) -> Set[str]:
+        """Returns the names that its docstring gives as tensors."""
+        self._statements(node.body)
+        return documented_tensors(node)
 
     def _class(self, node: cst.ClassDef) -> None:
         decorators = self._decorators(node)
