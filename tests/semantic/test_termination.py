@@ -40,6 +40,21 @@ class Nest(torch.nn.Sequential):
         super().__init__(torch.nn.ReLU(), torch.nn.Sequential(Nest(depth - 1)), Nest(depth - 2))
 result = Nest(3)(torch.ones(2))
 """,
+    "layers within layers": "class L0(torch.nn.Module):\n    def forward(self, x): return x + 1\n"
+    + "".join(
+        f"class L{i + 1}(torch.nn.Module):\n    def __init__(self): self.inner = L{i}()\n"
+        "    def forward(self, x): return self.inner(x) + self.inner(x * 2)\n"
+        for i in range(200)
+    )
+    + "result = L200()(torch.ones(2))\n",
+    "a layer that calls its own kind": """
+class Tree(torch.nn.Module):
+    def __init__(self):
+        self.child = Tree()
+    def forward(self, x):
+        return torch.cat([x, self.child(x.half())])
+result = Tree()(torch.ones(2))
+""",
     "a long chain": "result = torch.ones(2)\n" + "result = result + 1\n" * 3000,
     "a long sum": "x = torch.ones(2)\nresult = " + " + ".join(["x"] * 300) + "\n",
     "many branches": "result = torch.ones(2)\nif result: pass\n" + "elif result: pass\n" * 400,
@@ -77,3 +92,16 @@ def test_a_chain_of_subclasses_takes_a_linear_number_of_steps(tmp_path):
 
     prepare_process()
     assert steps(500) < 5.5 * steps(100)
+
+
+def test_a_dtype_comes_back_through_any_number_of_layers(project):
+    layers = "".join(
+        f"class L{i + 1}(torch.nn.Module):\n    def __init__(self): self.inner = L{i}()\n"
+        "    def forward(self, x): return self.inner(x)\n"
+        for i in range(6)
+    )
+    first = "import torch\nclass L0(torch.nn.Module):\n    def forward(self, x): return x.long()\n"
+    project.write({"layers.py": first + layers})
+    project.write({"case.py": "import layers, torch\nlayers.L6()(torch.ones(2)) % 2\n"})
+    (site,) = (s for s in project.graph("case.py").sites if s.api == "torch.Tensor.__mod__")
+    assert site.dtype == "int64"

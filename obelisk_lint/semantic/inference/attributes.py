@@ -140,18 +140,33 @@ def _of_tensor(frame: Frame, index: int, tensor: Tensor, name: str) -> Value:
 
 
 def _of_instance(frame: Frame, index: int, instance: Instance, name: str) -> Value:
-    module = frame.module
+    module, key = frame.module, ("attribute", instance, name)
+    found: Value | None = module.notes.get(key)
+    if found is not None:
+        return found
     stored, owner = stored_value(module, instance, name), owner_of(module, instance, name)
     stored = stored and in_model(stored, instance)
     if owner is None:
-        return _unless_only_none(stored) if stored else _inherited(frame, index, instance, name)
-    member = module.ask(SummariseMember(owner.symbol, name))
-    if member.annotation is None:
+        if not stored:
+            return _inherited(frame, index, instance, name)
+        found = _unless_only_none(stored)
+    elif (member := module.ask(SummariseMember(owner.symbol, name))).annotation is not None:
+        # A dataclass's default is only one of the values that its field takes.
+        promised = member.annotation
+        found = refined(stored, promised) if stored else join((member.value, promised))
+    else:
         bound = _bound(frame, index, member.value, Instance(instance.of, cast=instance.cast))
-        return _unless_only_none(join_two(bound, stored or NOTHING))
-    # A dataclass's default is only one of the values that its field takes.
-    promised = member.annotation
-    return refined(stored, promised) if stored else join((member.value, promised))
+        found = _unless_only_none(join_two(bound, stored or NOTHING))
+        if any(_is_a_property(module, each) for each in options(member.value)):
+            return found  # which is a call, made here
+    if not module.reentered:  # or else it may yet turn out to be more
+        module.notes[key] = found
+    return found
+
+
+def _is_a_property(module: Module, member: Value) -> bool:
+    markers = summary_of(module, member).markers if type(member) is Function else frozenset()
+    return not markers.isdisjoint(PROPERTY_MARKERS)
 
 
 def summarise_member(module: Module, query: SummariseMember) -> MemberSummary:

@@ -277,7 +277,7 @@ def _build_packed_base(cls: Class, call: Call) -> None:
 def _call_instance(instance: Instance, call: Call) -> Value:
     module = call.frame.module
     if function := runs_as(module, instance):
-        return call_function(function, call)
+        return call_function(function, call, is_a_layer=True)
     if is_plain_sequence(module, instance):
         return _call_layers(instance, call)
     if of_a_pack := packed.base_of(module, instance):

@@ -73,19 +73,20 @@ _MAX_CALLS_DEEP = 3
 _MAX_CALLERS = 12
 
 
-def call_function(function: Function, call: Call) -> Value:
+def call_function(function: Function, call: Call, is_a_layer: bool = False) -> Value:
+    """A layer that is given only tensors has one answer, however deep in a model it is called."""
     module, symbol = call.frame.module, function.symbol
     given, summary = bind(function, call), summary_of(module, function)
-    is_exact = summary.is_small and call.frame.calls_deep < _MAX_CALLS_DEEP
+    starts_anew = is_a_layer and all(type(each) is Tensor for each in call.arguments)
+    calls_deep = 0 if starts_anew and function.closure is None else call.frame.calls_deep
+    is_exact = summary.is_small and calls_deep < _MAX_CALLS_DEEP
     if is_exact:
         arguments = [
             (each.name, generalised(given[each.name], each.variable))
             for each in summary.parameters
             if each.name in given
         ]
-        activation = Activation(
-            symbol, tuple(arguments), function.closure, call.frame.calls_deep + 1
-        )
+        activation = Activation(symbol, tuple(arguments), function.closure, calls_deep + 1)
         found = refined(module.ask(Returns(symbol, activation)), module.ask(Promise(symbol)))
     else:
         found = returned_to_any(function, module)

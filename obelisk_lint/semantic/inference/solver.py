@@ -69,7 +69,8 @@ class Module:
         self.depth = 0
         # The open questions that a cycle has come back to, each with the journal's length then.
         self.reentered: dict[tuple[Frame, Hashable], int] = {}
-        self.journal: list[tuple[_Memo, Hashable]] = []  # what has been answered meanwhile
+        self.journal: list[tuple[_Memo, Hashable]] = []  # what was built on partial answers
+        self.partial_reads = 0  # of those answers, and of what was built on them
         self.notes: dict[Hashable, Any] = {}  # what `remember` has; hot callers look here first
         self.variables: dict[int, Symbol | None] = {}  # the parameter that a term is, if any
         self.top = Frame(self, records=is_checked)
@@ -149,6 +150,7 @@ class Module:
 @final
 class _Pending(Struct, gc=False):
     so_far: Value
+    is_answered: bool = False  # but from the partial answer to another question
 
 
 _JUST_ASKED = _Pending(UNKNOWN)
@@ -198,12 +200,12 @@ class Frame:
             return UNKNOWN
         if index in self.operations:
             del self.operations[index]
-        memo[index] = _JUST_ASKED
+        memo[index], partial_reads = _JUST_ASKED, module.partial_reads
         module.depth += 1
         memo[index] = answer = self._evaluators[kind](self, index, term)
         module.depth -= 1
-        if module.reentered:
-            self._answered_in_a_cycle(index)
+        if module.partial_reads != partial_reads:
+            self._answered_in_a_cycle(index, answer)
         return answer
 
     def solve(self, key: Hashable, compute: Callable[[Frame, _T], Value], argument: _T) -> Value:
@@ -214,12 +216,12 @@ class Frame:
             return self._reenter(key, known) if type(known) is _Pending else known
         if module.depth >= _MAX_DEPTH:
             return UNKNOWN
-        memo[key] = _JUST_ASKED
+        memo[key], partial_reads = _JUST_ASKED, module.partial_reads
         module.depth += 1
         memo[key] = answer = compute(self, argument)
         module.depth -= 1
-        if module.reentered:
-            self._answered_in_a_cycle(key)
+        if module.partial_reads != partial_reads:
+            self._answered_in_a_cycle(key, answer)
         return answer
 
     def gather(self, key: Hashable, values: Iterable[Value]) -> Value:
@@ -230,10 +232,12 @@ class Frame:
         return pending.so_far
 
     def _reenter(self, key: Hashable, pending: _Pending) -> Value:
-        self.module.reentered.setdefault((self, key), len(self.module.journal))
+        self.module.partial_reads += 1
+        if not pending.is_answered:
+            self.module.reentered.setdefault((self, key), len(self.module.journal))
         return pending.so_far
 
-    def _answered_in_a_cycle(self, key: Hashable) -> None:
+    def _answered_in_a_cycle(self, key: Hashable, answer: Value) -> None:
         module, journal = self.module, self.module.journal
         first_read = module.reentered.pop((self, key), None)
         if first_read is not None:
@@ -245,7 +249,9 @@ class Frame:
             self._rounds[key] = self._rounds.get(key, 0) + 1
             if self._rounds[key] >= _MAX_ROUNDS:
                 return
-        journal.append((self._memo, key))
+        if module.reentered:
+            self._memo[key] = _Pending(answer, is_answered=True)
+            journal.append((self._memo, key))
 
     def record(self, index: int, operation: Operation) -> None:
         if self.records:
