@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from functools import lru_cache
 from itertools import chain
 
@@ -33,10 +34,11 @@ def needs_no_float64(site: Site, fault: Fault, graph: ModuleGraph) -> bool:
     is_narrowed = verdict.scope == "dtype" and verdict.status == "different"
     if not is_narrowed or site.dtype != "float64":
         return False
-    own = _names_in(graph, _outermost(graph, site))
+    names = _names_by_definition(graph)
+    own = names[_outermost(graph, site)]
     if site.caller and "torch.from_numpy" not in own:
         return False
-    return not any(name.endswith(_FLOAT64) for name in own | _names_in(graph, graph.top))
+    return not any(name.endswith(_FLOAT64) for name in own | names[graph.top])
 
 
 def _outermost(graph: ModuleGraph, member: Member) -> Definition:
@@ -47,12 +49,15 @@ def _outermost(graph: ModuleGraph, member: Member) -> Definition:
     return owner
 
 
-@lru_cache(maxsize=8)
-def _names_in(graph: ModuleGraph, outermost: Definition) -> frozenset[str]:
-    """PyTorch's names that are used there."""
+@lru_cache(maxsize=1)
+def _names_by_definition(graph: ModuleGraph) -> defaultdict[Definition, set[str]]:
+    """PyTorch's names that each outermost definition uses."""
     used = chain(((m, m.name) for m in graph.mentions), ((s, s.api) for s in graph.sites))
-    own = (name for member, name in used if _outermost(graph, member) is outermost)
-    return frozenset(name for name in own if name.startswith("torch."))
+    names = defaultdict(set)
+    for member, name in used:
+        if name.startswith("torch."):
+            names[_outermost(graph, member)].add(name)
+    return names
 
 
 def _is_a_guess_at_every_call(fault: Fault) -> bool:

@@ -71,8 +71,8 @@ def work_for(finding: Finding) -> Work:
 
 def stage_of(finding: Finding) -> Stage:
     """When a run meets it, as far as its kind tells."""
-    path, family = Path(finding.path), family_of(finding.rule)
-    if family != _OF_CARDS and (format_of(path) in _INSTALLED or path.name == "setup.py"):
+    family = family_of(finding.rule)
+    if family != _OF_CARDS and _is_for_installing(Path(finding.path)):
         return "install"
     is_an_import = (finding.source_line or "").lstrip().startswith(("import ", "from "))
     if family in _SETTING_UP or is_an_import:
@@ -80,3 +80,7 @@ def stage_of(finding: Finding) -> Stage:
     if (finding.api or "").startswith(("torch.optim.", "torch._foreach_")):
         return "step"
     return "backward" if finding.phase == "backward" else "forward"
+
+
+def _is_for_installing(path: Path) -> bool:
+    return format_of(path) in _INSTALLED or path.name == "setup.py"

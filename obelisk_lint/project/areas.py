@@ -31,13 +31,14 @@ class Areas:
             scope = scope_in(path.parent, patterns, self._root)
             if scope is None or scope.verdict(path.name, is_folder=False):
                 return area
-        *folders, name = Path(os.path.relpath(path, self._root)).parts
+        *folders, name = os.path.relpath(path, self._root).split(os.sep)  # noqa: PTH206
         if os.pardir in folders:  # it is in no project, so its folders say nothing
             folders = []
         words = set(re.findall("[a-z]+", " ".join([*folders[-1:], name]).lower()))
+        around = set(map(str.lower, folders))
         for area, places in _conventions().items():
             is_a_list = not words.isdisjoint(places.get("lists", ())) and format_of(path) in _LISTS
-            is_in_a_folder = any(folder.lower() in places["folders"] for folder in folders)
+            is_in_a_folder = not around.isdisjoint(places["folders"])
             if is_a_list or is_in_a_folder or any(fnmatchcase(name, e) for e in places["files"]):
                 return area
         return "program"

@@ -124,10 +124,9 @@ class Cache:
         return f"{self.folder}{os.sep}{name}"
 
     def _write(self, draft: str, name: str, entry: object) -> None:
-        data = io.BytesIO()
-        _Pickler(data, pickle.HIGHEST_PROTOCOL).dump((name, entry))
+        data = pickled((name, entry))
         with open(self._file(draft), "wb") as file:  # noqa: PTH123
-            file.write(lz4.frame.compress(data.getbuffer(), content_checksum=True))
+            file.write(lz4.frame.compress(data, content_checksum=True))
 
     def prune(self, in_use: Set[str]) -> None:
         """Removes what nothing refers to, and then whole parts until all fit the limit."""
@@ -167,6 +166,13 @@ class _Reducers(dict[type, Callable[[Any], Any]]):
 
 class _Pickler(pickle.Pickler):
     dispatch_table = _Reducers()
+
+
+def pickled(data: object) -> memoryview:
+    """What `pickle.dumps` gives, in less time."""
+    buffer = io.BytesIO()
+    _Pickler(buffer, pickle.HIGHEST_PROTOCOL).dump(data)
+    return buffer.getbuffer()
 
 
 class _Unpickler(pickle.Unpickler):

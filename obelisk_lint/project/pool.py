@@ -19,6 +19,7 @@ from typing import Any, Generic, NamedTuple, TypeVar, cast
 
 from obelisk_lint.errors import ObeliskError, describe_bug
 from obelisk_lint.languages.python.loading import load_parser
+from obelisk_lint.project.cache import pickled
 from obelisk_lint.project.progress import counted
 from obelisk_lint.source import UnreadableError
 
@@ -305,7 +306,7 @@ def _serve(job: Job[_Result] | None, pipe: Connection) -> None:
             continue
         path, _Parent.fatal = pipe.recv()
         try:
-            pipe.send((_run_with_room(job, path), None))
+            pipe.send_bytes(pickled((_run_with_room(job, path), None)))
         except BaseException as error:
             pipe.send((None, error))
         gc.collect(0)

@@ -138,6 +138,7 @@ def substituted(formula: Formula, given: tuple[tuple[Symbol, Formula], ...]) -> 
     )
 
 
+@cache
 def _sort_key(formula: Formula) -> tuple[list[list[str]], str]:
     return sorted(sorted(map(str, operand)) for operand in formula.operands), formula.part
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from itertools import filterfalse
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypeVar, get_args
@@ -39,6 +39,7 @@ _NOWHERE = Symbol("")
 _SUREST_FIRST = get_args(Confidence)
 
 
+@cache
 def least_sure(*confidences: Confidence) -> Confidence:
     return max(confidences, key=_SUREST_FIRST.index)
 

@@ -58,7 +58,7 @@ class Passing:
     def arguments(self, function: Function, call: Call) -> Bound:
         given, terms = bind(function, call), self._terms
         inspected = self._inspected[terms[call.index].block]
-        written = (terms[each] for each in terms[call.index].inputs[1:])
+        written = map(terms.__getitem__, terms[call.index].inputs[1:])
         named = {term.name: term.inputs[0] for term in written if term.kind == "keyword"}
         parameters = summary_of(self._module, function).parameters
         found: dict[Symbol, Passed | Symbol] = {}

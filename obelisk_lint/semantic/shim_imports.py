@@ -42,6 +42,13 @@ def shims_by_backend() -> Mapping[str, frozenset[str]]:
     }
 
 
+@cache
+def _shims_under(name: str) -> list[tuple[str, str]]:
+    """The backend and the module of each shim that importing a name runs."""
+    modules = ((backend, each) for backend, shim in known_shims().items() for each in shim.modules)
+    return [(backend, each) for backend, each in modules if is_under(name, each)]
+
+
 def lightning_device(module: Module) -> str | None:
     """The type of device that importing the module gives to Lightning, by its own word."""
     index = module.facts.globals.get(MARKER)
@@ -138,8 +145,8 @@ class ShimImports:
     def _imported_by(self, term: Term) -> frozenset[str]:
         package = self._terms[term.inputs[0]].name if term.kind == "member" else ""
         name = package + "." * (package[-1:] not in ("", ".")) + term.name
-        for backend, shim in known_shims().items():
-            if any(is_under(name, each) and not self._find(each) for each in shim.modules):
+        for backend, shim in _shims_under(name):
+            if not self._find(shim):
                 return frozenset({backend, *self._switches(backend, term)})
         if not self._depth or (package and not self._is_a_package(package)):
             return NO_SHIMS

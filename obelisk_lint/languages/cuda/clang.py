@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
-from obelisk_lint.languages.cuda.declarations import Declarations
+from obelisk_lint.languages.cuda.declarations import declarations_in
 from obelisk_lint.languages.cuda.dependent import dependent_names
 from obelisk_lint.languages.cuda.tokens import TokenList
 from obelisk_lint.languages.hip_facts import SpacedLaunch
@@ -16,7 +16,7 @@ _LONGEST_LAUNCH = 256  # tokens
 def find_clang_faults(source: TokenList) -> None:
     words = set(source.tokens)
     if "template" in words:
-        for name, first, last in dependent_names(source, Declarations(source)):
+        for name, first, last in dependent_names(source, declarations_in(source)):
             source.add(name, first, last)
     if "<<" in words or ">>" in words:
         for first in _spaced_launches(source):

@@ -5,6 +5,7 @@ Without the types, `a * b` can be a product or a pointer. What is in doubt is ta
 
 from __future__ import annotations
 
+from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from obelisk_lint.languages.cuda.tokens import END_OF_DIRECTIVE, TokenList, directive_name
@@ -160,3 +161,8 @@ def _outermost(outer: CppScope, opener: int) -> int:
 def _class_name(head: list[str]) -> str:
     own = head[: head.index(":")] if ":" in head else head
     return next((word for word in reversed(own) if word.isidentifier() and word != "final"), "")
+
+
+@lru_cache(maxsize=1)  # several searches of one source need them, and most sources need none
+def declarations_in(source: TokenList) -> Declarations:
+    return Declarations(source)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from obelisk_lint.backends.toolkits import NameTable
 from obelisk_lint.backends.toolkits.hipcc import hipify_table
-from obelisk_lint.languages.cuda.declarations import Declarations
+from obelisk_lint.languages.cuda.declarations import Declarations, declarations_in
 from obelisk_lint.languages.cuda.tokens import INCLUDE, TokenList, directive_name
 from obelisk_lint.languages.facts import FileFact
 from obelisk_lint.languages.formats import CUDA_SUFFIXES
@@ -39,7 +39,7 @@ def _faults(source: TokenList, path: Path) -> Iterator[_Fault]:
     words, table = set(source.tokens), hipify_table()
     yield from _headers(source, table)
     if "cuda" in words or not words.isdisjoint(table.names):
-        yield from _names(source, table, own_names(source, Declarations(source)))
+        yield from _names(source, table, own_names(source, declarations_in(source)))
     if not words.isdisjoint(_TAKES_A_KERNEL):
         yield from _constructs(source, "kernel-pointer", _kernel_pointers(source))
     if path.suffix in CUDA_SUFFIXES and not words.isdisjoint(("min", "max")):

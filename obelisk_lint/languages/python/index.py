@@ -9,6 +9,9 @@ from itertools import chain
 
 from obelisk_lint.languages.python.facts import Facts, ParameterFacts, Term, TermKind
 
+_VARIABLES = frozenset({"merge", "captured", "narrowed"})
+_LONGEST_CHAIN = 100
+
 
 class FactsIndex:
     def __init__(self, facts: Facts) -> None:
@@ -183,9 +186,9 @@ class FactsIndex:
     def origin(self, index: int) -> int:
         """Looks through the variables that have only one source."""
         terms = self._facts.terms
-        for _ in range(100):  # `x = x` in a loop leads nowhere
+        term, steps = terms[index], 0
+        # `x = x` in a loop leads nowhere.
+        while term.kind in _VARIABLES and len(term.inputs) == 1 and steps < _LONGEST_CHAIN:
+            index, steps = term.inputs[0], steps + 1
             term = terms[index]
-            if len(term.inputs) != 1 or term.kind not in ("merge", "captured", "narrowed"):
-                break
-            index = term.inputs[0]
         return index

@@ -18,9 +18,10 @@ _DATACLASS = dataclasses.dataclass
 def load_parser() -> None:
     vars(dataclasses)["dataclass"] = _lean_dataclass
     try:
-        import_module(_PARSER)
+        parser = import_module(_PARSER)
     finally:
         dataclasses.dataclass = _DATACLASS
+    parser.read_facts("")  # the first parse has more to set up
 
 
 def _lean_dataclass(kind: type | None = None, /, **options: Any) -> Any:

@@ -6,8 +6,8 @@ of a parse, and three nodes in five are space or punctuation, which the cursor r
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from copy import copy
 from dataclasses import fields, make_dataclass
 from functools import cache
@@ -24,7 +24,7 @@ _TRIVIA = (
 _LEAVES = (cst.Name, cst.Integer, cst.Float)
 # libcst validates each new node, for trees built by hand. The parser makes no bad one of these.
 _VALID_BY_GRAMMAR = (
-    *(*_LEAVES, cst.SimpleString, cst.Attribute, cst.Arg, cst.Element, cst.Tuple),
+    *(*_LEAVES, cst.SimpleString, cst.Attribute, cst.Call, cst.Arg, cst.Element, cst.Tuple),
     *(cst.Subscript, cst.SubscriptElement, cst.Index, cst.BinaryOperation),
     *(cst.Param, cst.Annotation, cst.Assign, cst.AssignTarget, cst.Expr, cst.Return, cst.If),
     *(cst.SimpleStatementLine, cst.IndentedBlock),
@@ -33,6 +33,8 @@ _VALID_BY_GRAMMAR = (
 # and then takes it from `sys.modules`. So a function that does nothing will do.
 _NO_IMPORTS = {"__import__": "".format}  # which takes any arguments, and is written in C
 
+_Patch = tuple[object, str, object]  # an owner, the name of an attribute, and its value
+
 
 @contextmanager
 def cheap_nodes(shares_leaves: bool) -> Iterator[None]:
@@ -40,18 +42,18 @@ def cheap_nodes(shares_leaves: bool) -> Iterator[None]:
     makers = {type(node).__name__: _always(node) for node in _TRIVIA}
     shared = (cst.SimpleWhitespace, *(_LEAVES if shares_leaves else ()))
     makers |= {kind.__name__: cache(kind) for kind in shared}
-    with ExitStack() as undo:
-        _patch(cst, makers, undo)
-        _patch(getmodule(cst.parse_module), {"__builtins__": _NO_IMPORTS}, undo)
-        for kind in (*_VALID_BY_GRAMMAR, cst.Call):
-            _patch(kind, _thawed(kind), undo)
+    patches = [*((cst, name, maker) for name, maker in makers.items()), *_method_patches()]
+    before = [(owner, name, getattr(owner, name)) for owner, name, _ in patches]
+    try:
+        _apply(patches)
         yield
+    finally:
+        _apply(before)
 
 
-def _patch(owner: object, attributes: Mapping[str, object], undo: ExitStack) -> None:
-    for name, stand_in in attributes.items():
-        undo.callback(setattr, owner, name, getattr(owner, name))
-        setattr(owner, name, stand_in)
+def _apply(patches: Iterable[_Patch]) -> None:
+    for owner, name, value in patches:
+        setattr(owner, name, value)
 
 
 def _always(node: cst.CSTNode) -> Callable[..., object]:
@@ -59,9 +61,13 @@ def _always(node: cst.CSTNode) -> Callable[..., object]:
 
 
 @cache
-def _thawed(kind: type[cst.CSTNode]) -> dict[str, object]:
-    """The methods of a plain dataclass. A frozen one takes a call to set each field."""
-    members = [(each.name, each.type, copy(each)) for each in fields(kind)]
-    validation = {} if kind in _VALID_BY_GRAMMAR else {"__post_init__": kind.__post_init__}
-    plain = make_dataclass(kind.__name__, members, namespace=validation, eq=False, repr=False)
-    return {name: getattr(plain, name) for name in ("__init__", "__setattr__", "__delattr__")}
+def _method_patches() -> list[_Patch]:
+    patches: list[_Patch] = [(getmodule(cst.parse_module), "__builtins__", _NO_IMPORTS)]
+    for kind in _VALID_BY_GRAMMAR:
+        # The methods of a plain dataclass. A frozen one takes a call to set each field.
+        members = [(each.name, each.type, copy(each)) for each in fields(kind)]
+        plain = make_dataclass(kind.__name__, members, eq=False, repr=False)
+        for name in ("__init__", "__setattr__", "__delattr__"):
+            if getattr(plain, name) is not getattr(kind, name):
+                patches.append((kind, name, getattr(plain, name)))
+    return patches

@@ -31,7 +31,7 @@ _COMPILER = "nvcc"  # the key of its flags in `extra_compile_args`
 _FLAGS_OF_LOAD = "extra_cuda_cflags"
 _PLAIN_BUILDERS = ("setuptools.Extension", "setuptools.extension.Extension")
 _FOR_THE_CPU = "torch.utils.cpp_extension.CppExtension"
-_KEYS = re.compile(rf"""{_FLAGS_OF_LOAD}|["']cxx["']""")  # flags, maybe for another file's build
+_KEYS = (_FLAGS_OF_LOAD, '"cxx"', "'cxx'")  # flags, maybe for another file's build
 _OPENING = re.compile(r"""[A-Za-z]{0,2}("{3}|'{3}|["'])""")
 
 _Found = tuple[Occurrence[FileFact], int]
@@ -39,9 +39,13 @@ _Found = tuple[Occurrence[FileFact], int]
 
 def build_uses(module: Module, guards: Sequence[Guard]) -> Iterator[_Found]:
     """Yield each with the block that it is in."""
-    text = module.source.text
-    if "xtension" in text or _KEYS.search(text):  # as the name of every builder has, or its module
+    # The name of every builder has this part, or else that of its module does.
+    if "xtension" in module.source.text or _has_flags(module):
         yield from _BuildFinder(module, guards).find()
+
+
+def _has_flags(module: Module) -> bool:
+    return any(key in module.source.text for key in _KEYS)
 
 
 def loaded_names(module: Module, call: Term) -> tuple[str, ...]:
@@ -81,9 +85,7 @@ class _BuildFinder:
                 yield from self._inline(call)
             elif builder == "CUDAExtension":  # a plain list goes to both compilers
                 flags += self._given(call, None, "extra_compile_args")
-        is_pytorchs = "torch" in self._module.index.packages or _KEYS.search(
-            self._module.source.text
-        )
+        is_pytorchs = "torch" in self._module.index.packages or _has_flags(self._module)
         for flag in dict.fromkeys(flags) if builds or is_pytorchs else ():
             if flag.literal is not None:
                 yield from self._at(self._terms[flag.literal], CompilerFlag(flag.text), flag.blocks)

@@ -66,15 +66,16 @@ class Purposes:
         )
 
     def tests_that_only_log(self, places: Sequence[Span]) -> frozenset[Span]:
-        span = self._module.source.span
-        tests = {
-            span(self._terms[t].start, self._terms[t].end): t for t in self._module.index.tests
-        }
         return frozenset(
             each
             for each in places
-            if each in tests and self._messages.are_all_behind({tests[each]})
+            if each in self._tests_at and self._messages.are_all_behind({self._tests_at[each]})
         )
+
+    @cached_property
+    def _tests_at(self) -> dict[Span, int]:
+        span, terms = self._module.source.span, self._terms
+        return {span(terms[test].start, terms[test].end): test for test in self._module.index.tests}
 
     def _written_around(self, index: int) -> Iterator[int]:
         """The expressions around a term, from the inside out."""
