@@ -125,7 +125,7 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.PREDICATE
     if isinstance(use, Spelling) and use.as_default == "replaced":
         yield Exemption.REPLACED_DEFAULT
-    if use.name.startswith(_PLACING) and follows_the_choice(context, use.guard):
+    if f"{use.name}.".startswith(_PLACING) and _only_follows_the_choice(context, use):
         yield Exemption.FOLLOWS_CHOICE
     is_skipped = not use.guard.runs_as_written(context.target)
     if use.name.startswith(_MEMORY_FIGURES) and is_skipped:
@@ -167,6 +167,13 @@ def _of_name_with_no_target(context: Context, use: NameUse) -> Iterator[Exemptio
 def follows_the_choice(context: Context, guard: Guard) -> bool:
     """Whether the code is behind the test that chooses between CUDA and the CPU."""
     return _is_behind(context, guard, _rows_that_choose(context))
+
+
+def _only_follows_the_choice(context: Context, use: PythonUse) -> bool:
+    """A string may be written before the test, and used only behind it."""
+    later = use.used_under if isinstance(use, Spelling) else ()
+    is_used_behind = bool(later) and all(follows_the_choice(context, each) for each in later)
+    return is_used_behind or follows_the_choice(context, use.guard)
 
 
 def _is_behind(context: Context, guard: Guard, rows: set[int]) -> bool:

@@ -1,6 +1,7 @@
 """Findings that would be true and of no use: repeats, and doubts about a card's faults."""
 
 import json
+from textwrap import indent
 
 import pytest
 
@@ -222,3 +223,57 @@ def test_a_harmless_call_hides_no_crash_on_its_line(project):
         "device.string": "error",
         "device.namespace": "warning",
     }
+
+
+def levels(project, code):
+    project.write({"case.py": f"import logging, torch\ndef run(x, n):\n{indent(code, '    ')}\n"})
+    return [each["level"] for each in project.findings(*INSPECT)]
+
+
+@pytest.mark.parametrize(
+    ("code", "level"),
+    [
+        ("print(torch.cuda.is_available())", "note"),
+        ("print('on the card: ' + str(x.is_cuda))", "note"),
+        ("print('{n} cards'.format(n=torch.cuda.device_count()))", "note"),
+        ("used = torch.cuda.max_memory_allocated() / 1e6\nlogging.info(f'{used:.0f} MB')", "note"),
+        ("logging.info('%d of %d' % (n, round(torch.cuda.memory_allocated())))", "note"),
+        ("cards = torch.cuda.device_count()\nprint(cards)\nx.split(n // cards)", "warning"),
+        ("used = torch.cuda.memory_allocated()\nprint(used)\nreturn used", "warning"),
+        ("print(torch.cuda.get_device_name())", "error"),
+    ],
+)
+def test_an_answer_that_is_only_printed_is_a_note_unless_asking_raises(project, code, level):
+    assert levels(project, code) == [level]
+
+
+def test_a_figure_that_is_only_printed_is_still_ported(project):
+    project.write({"case.py": "import torch\nprint(torch.cuda.memory_allocated())\n"})
+    project.run("migrate", ".", "--target", "npu", "--apply")
+    assert "torch.npu.memory_allocated()" in (project.root / "case.py").read_text()
+
+
+@pytest.mark.parametrize(("after", "level"), [("", "note"), ("x.to(name)", "error")])
+def test_a_string_that_is_used_only_behind_the_choice_follows_it(project, after, level):
+    choice = "torch.device(name) if torch.cuda.is_available() else torch.device('cpu')"
+    assert levels(project, f"name = f'cuda:{{n}}'\nx.to({choice})\n{after}") == [level, "error"]
+
+
+@pytest.mark.parametrize(
+    ("code", "level"),
+    [
+        ("return x.device == torch.device('cuda')", "warning"),
+        ("card = torch.device('cuda')\nreturn x if x.device == card else x.to(card)", "error"),
+        ("assert x.device.type == 'cuda' and n", "error"),
+        ("if x.device.type != 'cuda':\n    raise ValueError", "error"),
+        ("if x.device.type == 'cuda':\n    x = x.half()\nreturn x", "warning"),
+    ],
+)
+def test_a_comparison_with_cuda_is_an_error_only_if_it_stops_the_program(project, code, level):
+    assert levels(project, code) == [level]
+
+
+def test_the_libraries_that_came_with_pytorch_are_one_finding(project):
+    names = "nvidia-cublas-cu12", "nvidia-cudnn-cu12", "nvidia-nccl-cu12", "flash-attn"
+    project.write({"requirements.txt": "\n".join(names)})
+    assert [len(paths(each)) for each in project.findings(*INSPECT)] == [3, 1]

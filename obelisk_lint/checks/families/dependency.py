@@ -35,10 +35,9 @@ from obelisk_lint.semantic.model import Mention
 from obelisk_lint.semantic.uses.occurrences import Occurrence, occurrences_of
 from obelisk_lint.source import Place
 
-family = Family(
-    data_folder("rules") / "dependency.toml",
-    Handling(excused_in={"development": "It is needed only for development."}),
-)
+_HANDLING = Handling(excused_in={"development": "It is needed only for development."})
+
+family = Family(data_folder("rules") / "dependency.toml", _HANDLING)
 
 _IMPORTERS = ("importlib.import_module", "importlib.__import__")
 _CUDA_RUNTIMES = frozenset({"pytorch-cuda", "pytorch-gpu", "cudatoolkit", "cuda-toolkit", "cuda"})
@@ -133,7 +132,8 @@ def _is_widely_supported(context: Context, package: Package) -> bool:
     return context.target is None and are_few(len(_unsupported(package)))
 
 
-@family.rule("dependency.cuda-requirement")
+# A frozen environment lists a dozen of NVIDIA's libraries, which all came with one package.
+@family.rule("dependency.cuda-requirement", handling=_HANDLING._replace(folds="file"))
 def cuda_requirement(context: Context) -> Iterator[Hit]:
     if not context.leaves_nvidia:
         return

@@ -72,6 +72,8 @@ def string(context: Context) -> Iterator[Hit]:
             hit = _spelled(context, spelling, "names a CUDA device, which", advice)
             unswitched = f"on {context.backend.title} this has no effect"
             pinned = replace(hit, message=f"Autocast is pinned to CUDA here, so {unswitched}.")
+            if spelling.is_only_compared:
+                hit = _as_a_test(context, hit, f'"{spelling.text}"')
             yield pinned if spelling.pins_autocast else hit
 
 
@@ -146,7 +148,7 @@ def test(context: Context) -> Iterator[Hit]:
             instead = f".is_{device}" if has_one else f'.device.type == "{device}"'
         else:
             subject, instead = f"`{each.mention.name}()`", f"torch.{device}.is_available()"
-        stops = isinstance(each, NameUse) and each.decides == "raise"
+        stops = each.decides == "raise"
         if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
             stops, spoken_for = False, spoken_for | {each.span.row}
         effect = "the program stops here" if stops else "the code written for the GPU is skipped"

@@ -14,6 +14,8 @@ from obelisk_lint.semantic.uses.flows import follow
 _EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
 _QUESTIONS = ("torch.cuda.", "torch.backends.", "builtins.")
 _TEXT_METHODS = ("format", "join", "append")
+_CASTS = ("str", "int", "float", "round")
+_ARGUMENTS = ("keyword", "tuple")
 _TEXT_OPERATIONS = ("format", "binary", "inplace", "mutated")
 
 
@@ -35,7 +37,18 @@ class Messages:
         if not all(logs(module, term) for term in statements):
             return False
         left = [i for i, _ in inside if any(self._terms[u].block not in gated for u in users[i])]
-        return bool(statements or left) and all(map(self._is_only_logged, left))
+        return bool(statements or left) and all(map(self.is_only_shown, left))
+
+    def is_only_shown(self, value: int) -> bool:
+        """Whether a value is printed or logged, perhaps in other units, and nothing else."""
+
+        def carries(_: int, user: Term) -> bool:
+            is_a_cast = user.kind == "call" and library_function(self._module, user) in _CASTS
+            return is_a_cast or self._makes_text(user) or user.kind in _ARGUMENTS
+
+        flow = follow(self._module, value, carries)
+        is_logged = all(logs(self._module, self._terms[user]) for _, user in flow.uses)
+        return is_logged and bool(flow.uses) and not (flow.tests or flow.is_returned or flow.names)
 
     def _does_work(self, term: Term) -> bool:
         """Whether it is a call that neither asks about the device nor makes a message."""
@@ -52,11 +65,6 @@ class Messages:
             if term.kind == "attribute"
             else term.kind in _TEXT_OPERATIONS
         )
-
-    def _is_only_logged(self, value: int) -> bool:
-        flow = follow(self._module, value, lambda _, user: self._makes_text(user))
-        is_logged = all(logs(self._module, self._terms[user]) for _, user in flow.uses)
-        return is_logged and bool(flow.uses) and not (flow.tests or flow.is_returned or flow.names)
 
     @cached_property
     def _blocks_by_term(self) -> Mapping[int, Sequence[int]]:

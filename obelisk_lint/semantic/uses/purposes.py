@@ -65,6 +65,10 @@ class Purposes:
             tests
         )
 
+    def describe_answer(self, use: PythonUse, result: int) -> None:
+        """For a question that gets an answer on any machine, if a wrong one."""
+        use.only_logs |= self._messages.is_only_shown(result)
+
     def tests_that_only_log(self, places: Sequence[Span]) -> frozenset[Span]:
         return frozenset(
             each

@@ -124,7 +124,7 @@ class PythonUse(BackendUse):
     # For a test of the backend:
     gates: frozenset[int] = frozenset()  # the first lines of the conditions that it ends in
     decides: Literal["device", "raise"] | None = None  # the card or the CPU; whether to stop
-    only_logs: bool = False  # its branches do nothing else
+    only_logs: bool = False  # its branches do nothing else, or its answer is only printed
     admits_the_cpu: bool = False  # a test that lists the devices for a path, with the CPU
     is_predicate: bool = False  # its function only returns its truth
     only_validates: bool = False  # its method only refuses, and this file need not call it
@@ -152,6 +152,8 @@ class Spelling(PythonUse):
     # PyTorch's functions that are given it. For a test, where the other side comes from:
     # `MADE_DEVICE`, `ANY_ANSWER`, or nothing if it is the program's own string.
     takers: frozenset[str] = frozenset()
+    used_under: frozenset[Guard] = frozenset()  # if nothing but PyTorch gets it, in this file
+    is_only_compared: bool = False  # it makes a `torch.device` for a test, and nothing else
     pins_autocast: bool = False  # it is given to a wrapper of autocast
     # For the default of a parameter or of `getattr`, what the calls in this file do with it.
     # Linking makes it "replaced" if the project has calls, and each gives a value of its own.

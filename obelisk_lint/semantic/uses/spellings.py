@@ -204,6 +204,7 @@ class _Tracker:
     def spelling(self, literal: Term, guards: Sequence[Guard], purposes: Purposes) -> Spelling:
         module, term, flow, text = self._module, self._terms[self._start], self._flow, literal.name
         roles = set(self._roles.values())
+        ends_here = roles == {"used"} and not flow.is_returned
         is_named = any(map(_SAYS_DEVICE.search, flow.names | self._labels))
         has_index = text.startswith(f"{self._backend}:") and not any(roles)
         if self._is_listed:
@@ -239,6 +240,8 @@ class _Tracker:
             used_at=tuple(span(each.start, each.end) for each in used),
             destinations=frozenset(self._roles),
             takers=frozenset(self._origins() if role == "tested" else self.takers),
+            used_under=frozenset(guards[each.block] for each in used if ends_here),
+            is_only_compared=self._is_only_compared(),
             pins_autocast=self._pins_autocast and not used,
             as_default=as_default,
             default_of=default_of,
@@ -246,6 +249,12 @@ class _Tracker:
         purposes.describe(spelling, self._start)
         purposes.describe_test(spelling, self._start, outcomes)
         return spelling
+
+    def _is_only_compared(self) -> bool:
+        if self.takers != {MADE_DEVICE} or len(self.used) < len(self._roles):
+            return False
+        users = [self._module.index.users[device] for device in self.used]
+        return all(users) and all(self._terms[e].kind == "compare" for own in users for e in own)
 
     def _origins(self) -> Iterator[str]:
         """Of what it is compared with."""
