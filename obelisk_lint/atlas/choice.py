@@ -51,8 +51,8 @@ class Choice(NamedTuple):
         return Belief(self.usual, self.values)
 
     def omitted(self, *, surely: bool) -> Belief:
-        if ABSENT not in self.values:
-            return self.unknown
+        if ABSENT not in self.values:  # no call ran without it
+            return Belief(self.usual, self.values | {ABSENT}) if surely else self.unknown
         absent = frozenset({ABSENT})
         return Belief(absent, absent if surely else self.values)
 

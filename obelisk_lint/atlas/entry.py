@@ -198,10 +198,16 @@ class Entry:
         # A tensor is the safest guess: its items, like those of a tuple, are tensors.
         first = next((result for result in results if result.kind == "tensor"), results[0])
         alike = [result for result in results if result.kind == first.kind]
+        doubt = "untraced" if all(map(self._lacks_an_argument, readings)) else "unknown"
         return first._replace(
-            dtype=first.dtype if all(r.dtype == first.dtype for r in alike) else "unknown",
+            dtype=first.dtype if all(r.dtype == first.dtype for r in alike) else doubt,
             differentiable=any(result.differentiable for result in alike),
         )
+
+    def _lacks_an_argument(self, reading: Reading) -> bool:
+        """One that every traced call had."""
+        choices = self._choices.items()
+        return any(ABSENT in reading[name].possible - each.values for name, each in choices)
 
     def _spells(self, readings: list[Reading]) -> frozenset[str]:
         also = _likely(self._record.get("spells", ()), readings)

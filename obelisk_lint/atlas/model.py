@@ -81,8 +81,9 @@ class Result(NamedTuple):
 
     `dtype` names a dtype, or a rule: "same" as the first tensor input; "promote" the inputs;
     "float", which promotes and turns integers into the default dtype; "sum", which widens
-    integers to int64; "real", the first input's real part; "default", for factories; or
-    "unknown". A `dtype` argument overrides it.
+    integers to int64; "real", the first input's real part; "default", for factories;
+    "unknown"; or "untraced", where no call with such arguments has run, as for one that only an
+    older PyTorch takes. A `dtype` argument overrides it.
     """
 
     kind: Literal[

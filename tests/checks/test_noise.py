@@ -277,3 +277,28 @@ def test_the_libraries_that_came_with_pytorch_are_one_finding(project):
     names = "nvidia-cublas-cu12", "nvidia-cudnn-cu12", "nvidia-nccl-cu12", "flash-attn"
     project.write({"requirements.txt": "\n".join(names)})
     assert [len(paths(each)) for each in project.findings(*INSPECT)] == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("code", "level"),
+    [
+        ("return torch.load(n)[0].transpose(0, 1).numpy()", "note"),
+        ("return torch.load(n).cpu().numpy()", "warning"),
+        ("return torch.load(n).numpy(force=True)", "warning"),
+        ("saved = torch.load(n)\nx.load_state_dict(saved[0])\nsaved[1].numpy()", "warning"),
+    ],
+)
+def test_a_file_whose_tensors_go_straight_to_numpy_was_saved_from_the_cpu(project, code, level):
+    assert levels(project, code) == [level]
+
+
+@pytest.mark.parametrize(
+    ("more", "is_complex"),
+    [("", False), (", return_complex=True", True), (", return_complex=n", True), (", **n", True)],
+)
+def test_a_transform_written_for_an_older_pytorch_is_not_complex(project, more, is_complex):
+    project.write(
+        {"a.py": f"import torch\ndef f(x, n):\n    torch.stft(x.float(), 8{more}).pow(2)"}
+    )
+    sites = [each for each in project.graph("a.py").sites if each.api == "torch.Tensor.pow"]
+    assert {each.dtype for each in sites} == {"complex64" if is_complex else None}

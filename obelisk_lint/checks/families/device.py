@@ -313,7 +313,7 @@ def load_location(context: Context) -> Iterator[Hit]:
         if load.use == "call" and not is_placed and not load.has_star:
             where = context.backend.title
             message = f"`{load.name}` raises on {where} if the file was saved from CUDA tensors."
-            is_safe = load.loads == "counters" or (load.loads is not None and not context.target)
+            is_safe = load.loads in ("counters", "arrays") or (load.loads and not context.target)
             hit = Hit(load, message, level="note" if is_safe else None, remedy="rewrite")
             if load.loads == "data" and not is_safe:  # which is seldom saved from a card
                 hit = replace(hit, confidence="possible")

@@ -116,6 +116,7 @@ def result_dtype(
         "real": REAL_PART.get(first or "", first),
         "default": default,
         "unknown": None,
+        "untraced": None,
     }
     return by_rule.get(rule, rule)
 

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterator
-from typing import Literal
 
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.inference.classes import inherits
+from obelisk_lint.semantic.inference.placement import MOVING_METHODS
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.values import Built, Namespace, option
 from obelisk_lint.semantic.uses.callees import (
@@ -17,20 +17,24 @@ from obelisk_lint.semantic.uses.callees import (
     method_owner,
 )
 from obelisk_lint.semantic.uses.flows import argument_of, follow
+from obelisk_lint.semantic.uses.records import FileContents
 
 # These are matched against strings, variables and the names of libraries.
 _COUNTERS = re.compile(r"sched|scaler|(?<![a-z])rng|random_?state", re.I)
 _DATA = re.compile(r"data_?(set|module)|metadata", re.I)
 _BYTES = re.compile(r"BytesIO|buffer", re.I)
 _WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)
+_MAY_MOVE = frozenset({"numpy", "to", "type", "type_as", *MOVING_METHODS})
 _MAX_DEPTH = 4
 
 
-def contents_of(module: Module, call: int) -> Literal["counters", "data", "bytes"] | None:
+def contents_of(module: Module, call: int) -> FileContents | None:
     """Going by where the result goes, or else by how the file is named. None if it is not known."""
     terms, receivers = module.facts.terms, _receivers(module, call)
     if receivers and all(e is not None and _restores_counters(module, e) for e in receivers):
         return "counters"
+    if _goes_to_numpy(module, call):
+        return "arrays"
     files = (
         i for i in terms[call].inputs[1:2] if terms[i].kind != "keyword" or terms[i].name == "f"
     )
@@ -54,6 +58,23 @@ def _receivers(module: Module, call: int) -> list[int | None]:
 
     flow = follow(module, call, is_a_part)
     return [argument_of(module, *use)[0] for use in flow.uses] + [None] * flow.is_returned
+
+
+def _goes_to_numpy(module: Module, call: int) -> bool:
+    """With no move to the CPU on the way, that fails for a CUDA tensor on NVIDIA's cards too."""
+    terms = module.facts.terms
+
+    def stays_in_place(holder: int, user: Term) -> bool:
+        if user.kind == "attribute":
+            is_a_method = module.atlas.lookup(f"torch.Tensor.{user.name}") is not None
+            return is_a_method and user.name not in _MAY_MOVE
+        return user.kind in ("subscript", "call") and holder == user.inputs[0]
+
+    flow = follow(module, call, stays_in_place)
+    ends = [user for _, user in flow.uses]
+    conversions = (e for e in ends if terms[e].matches("attribute", "numpy"))
+    plain = [e for e in conversions for c in module.index.calls_of(e) if len(terms[c].inputs) == 1]
+    return bool(ends) and plain == ends and not flow.is_returned
 
 
 def _restores_counters(module: Module, index: int) -> bool:

@@ -27,6 +27,9 @@ Role = Literal[
     "unclear",
 ]
 
+# "counters" is the state of a scheduler, a scaler or a random generator. "arrays" go to NumPy.
+FileContents = Literal["counters", "arrays", "data", "bytes"]
+
 
 class Given(NamedTuple):
     """What is known of an argument, or of a value that is assigned."""
@@ -56,8 +59,7 @@ class Mention(Member):
     is_keyed: bool = False  # the value in `{"cuda": value}`, where only the key can be at fault
     compared_at: tuple[Span, ...] = ()  # for what a device says of itself, such as its capability
     is_operand: bool = True  # of a dtype or a version: it is acted on, not just listed or shown
-    # For `torch.load`: "counters" is the state of a scheduler, a scaler or a random generator.
-    loads: Literal["counters", "data", "bytes"] | None = None
+    loads: FileContents | None = None  # for `torch.load`
 
     __reduce__ = by_position
 
