@@ -112,6 +112,9 @@ def _process_groups(context: Context) -> Iterator[Hit]:
 
 def _as_a_test(context: Context, hit: Hit, subject: str) -> Hit:
     message = f"A test for {subject} fails on {context.backend.title}."
+    refusal = hit.at if isinstance(hit.at, PythonUse) and hit.at.decides == "raise" else None
+    if context.target and refusal and refusal.guard.runs_as_written(context.target):
+        return replace(hit, message=f"{message} The program stops here.", level="error")
     return replace(hit, message=message, level="warning" if context.target else "note")
 
 

@@ -215,7 +215,7 @@ class _Tracker:
             roles.add("passed")
         role: Role = next((role for role in get_args(Role) if role in roles), "unclear")
         compares = [user for user, found in self._roles.items() if found == "tested"]
-        outcomes = [follow(self._module, c, lambda _, user: user.kind == "unary") for c in compares]
+        outcomes = list(map(self._outcome, compares))
         other_backends = flow.other_backends.union(
             self._listed, *(outcome.other_backends for outcome in outcomes)
         )
@@ -254,7 +254,14 @@ class _Tracker:
         if self.takers != {MADE_DEVICE} or len(self.used) < len(self._roles):
             return False
         users = [self._module.index.users[device] for device in self.used]
-        return all(users) and all(self._terms[e].kind == "compare" for own in users for e in own)
+        if not all(users) or any(self._terms[e].kind != "compare" for own in users for e in own):
+            return False
+        outcomes = (self._outcome(compare) for own in users for compare in own)
+        refusing = self._module.index.tests_that_raise
+        return not any(test in refusing for outcome in outcomes for test in outcome.tests)
+
+    def _outcome(self, compare: int) -> ValueFlow:
+        return follow(self._module, compare, lambda _, user: user.kind == "unary")
 
     def _origins(self) -> Iterator[str]:
         """Of what it is compared with."""
