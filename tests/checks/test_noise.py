@@ -305,3 +305,10 @@ def test_a_transform_written_for_an_older_pytorch_is_not_complex(project, more, 
     )
     sites = [each for each in project.graph("a.py").sites if each.api == "torch.Tensor.pow"]
     assert {each.dtype for each in sites} == {"complex64" if is_complex else None}
+
+
+@pytest.mark.parametrize("target", ["musa", "npu", "xpu", "mps", "hpu", "mlu"])
+def test_a_typed_tensor_is_counted_as_rewritten_only_where_it_is(project, target):
+    project.write({"a.py": "import torch\ntorch.cuda.FloatTensor(3)\n"})
+    before, after = (project.report(c, ".", "--target", target) for c in ("inspect", "migrate"))
+    assert before["summary"]["by_hand"] == after["summary"]["by_hand"]

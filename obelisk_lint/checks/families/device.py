@@ -261,7 +261,7 @@ def typed_tensor(context: Context) -> Iterator[Hit]:
             if is_test
             else f"`{name}` {what}",
             level="warning" if is_test else level,
-            remedy="rewrite",
+            remedy="rewrite" if has_counterpart else "none",
             advice=f"Write `{counterpart}`, or better, pass `dtype=` and `device=`."
             if has_counterpart
             else "",
