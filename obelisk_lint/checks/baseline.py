@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +17,8 @@ from obelisk_lint.errors import ObeliskError
 from obelisk_lint.project.files import digest
 
 FORMAT = "obelisk-lint-baseline/1"
+# Where a comparison with "cuda" or "nccl" stops the program, released baselines have a warning.
+_ONCE_WARNINGS = ("device.test", "device.nccl")
 
 
 class _Entry(NamedTuple):
@@ -58,8 +60,7 @@ class Baseline:
 
         ordered = sorted(findings, key=lambda finding: finding.span[:2])
         changed = [each for each in ordered if not is_known(each, [each.level])]
-        # One that has become less severe, as when its callers got a guard, is still accepted.
-        return [f for f in changed if not is_known(f, reversed(LEVELS[: LEVELS.index(f.level)]))]
+        return [each for each in changed if not is_known(each, _earlier_levels(each))]
 
     def update(self, findings: Sequence[Finding], judged: Mapping[str, Collection[str]]) -> None:
         """`judged` has each checked file's rules. What this run says nothing about is kept."""
@@ -91,6 +92,13 @@ class Baseline:
             return Path(os.path.relpath(real, self._folder)).as_posix()
         except ValueError:  # on another Windows drive
             return real.as_posix()
+
+
+def _earlier_levels(finding: Finding) -> Iterator[str]:
+    """One that has become less severe, as when its callers got a guard, is still accepted."""
+    yield from reversed(LEVELS[: LEVELS.index(finding.level)])
+    if finding.rule in _ONCE_WARNINGS and finding.level == "error":
+        yield "warning"
 
 
 def _lasting(rule: str, cause: str) -> str:

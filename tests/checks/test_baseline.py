@@ -123,3 +123,13 @@ def test_another_file_is_neither_trusted_nor_replaced(project, content, cause):
 def test_bad_flags(project, flags, cause):
     code, _, err = project.write({"a.py": CODE}).run("inspect", ".", *flags)
     assert (code, cause in err) == (2, True)
+
+
+def test_a_refusal_that_a_release_took_for_a_warning_is_still_known(project):
+    entry = {"path": "a.py", "card": "", "rule": "device.test", "level": "warning"}
+    entry |= {"cause": "device.test", "code": "4316f3f0598c965c", "count": 1}
+    known = json.dumps({"format": "obelisk-lint-baseline/1", "findings": [entry]})
+    project.write({"a.py": "def a(q):\n    assert q.device.type == 'cuda'\n", "known.json": known})
+    command = "inspect", ".", "--target", "musa"
+    assert [each["level"] for each in project.findings(*command)] == ["error"]
+    assert project.findings(*command, "--baseline", "known.json") == []

@@ -110,10 +110,21 @@ def _process_groups(context: Context) -> Iterator[Hit]:
         )
 
 
+def _refuses(test: PythonUse) -> bool:
+    """Whether it stops the program on the card, whatever the options."""
+    is_of_the_card = not isinstance(test, Spelling) or test.tests_pytorchs_answer
+    return test.decides == "raise" and is_of_the_card
+
+
 def _as_a_test(context: Context, hit: Hit, subject: str) -> Hit:
     message = f"A test for {subject} fails on {context.backend.title}."
-    refusal = hit.at if isinstance(hit.at, PythonUse) and hit.at.decides == "raise" else None
-    if context.target and refusal and refusal.guard.runs_as_written(context.target):
+    use, target = hit.at, context.target
+    if (
+        target
+        and isinstance(use, PythonUse)
+        and _refuses(use)
+        and use.guard.runs_as_written(target)
+    ):
         return replace(hit, message=f"{message} The program stops here.", level="error")
     return replace(hit, message=message, level="warning" if context.target else "note")
 
@@ -151,7 +162,7 @@ def test(context: Context) -> Iterator[Hit]:
             instead = f".is_{device}" if has_one else f'.device.type == "{device}"'
         else:
             subject, instead = f"`{each.mention.name}()`", f"torch.{device}.is_available()"
-        stops = each.decides == "raise"
+        stops = _refuses(each)
         if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
             stops, spoken_for = False, spoken_for | {each.span.row}
         effect = "the program stops here" if stops else "the code written for the GPU is skipped"

@@ -155,6 +155,7 @@ class Spelling(PythonUse):
     # `MADE_DEVICE`, `ANY_ANSWER`, or nothing if it is the program's own string.
     takers: frozenset[str] = frozenset()
     used_under: frozenset[Guard] = frozenset()  # if nothing but PyTorch gets it, in this file
+    tests_pytorchs_answer: bool = False  # as against an option, which the user can change
     is_only_compared: bool = False  # it makes a `torch.device` only for a test that stops nothing
     pins_autocast: bool = False  # it is given to a wrapper of autocast
     # For the default of a parameter or of `getattr`, what the calls in this file do with it.

@@ -242,6 +242,7 @@ class _Tracker:
             takers=frozenset(self._origins() if role == "tested" else self.takers),
             used_under=frozenset(guards[each.block] for each in used if ends_here),
             is_only_compared=self._is_only_compared(),
+            tests_pytorchs_answer=any(map(self._is_pytorchs_answer, self._compared)),
             pins_autocast=self._pins_autocast and not used,
             as_default=as_default,
             default_of=default_of,
@@ -259,6 +260,18 @@ class _Tracker:
         outcomes = (self._outcome(compare) for own in users for compare in own)
         refusing = self._module.index.tests_that_raise
         return not any(test in refusing for outcome in outcomes for test in outcome.tests)
+
+    def _is_pytorchs_answer(self, side: int) -> bool:
+        """As `x.device.type`, `str(x.device)` and `dist.get_backend()` are."""
+        module = self._module
+
+        def is_one(term: Term) -> bool:
+            names = external_names(module, term.inputs[0]) if term.kind == "call" else []
+            if names == ["builtins.str"] or term.matches("attribute", "type"):
+                return is_a_device(module.top, term.inputs[-1])
+            return any(name.startswith("torch.") for name in names)
+
+        return any(is_one(self._terms[each]) for each in sources(module, side))
 
     def _outcome(self, compare: int) -> ValueFlow:
         return follow(self._module, compare, lambda _, user: user.kind == "unary")
