@@ -236,21 +236,21 @@ def levels(project, code):
         ("print(torch.cuda.is_available())", "note"),
         ("print('on the card: ' + str(x.is_cuda))", "note"),
         ("print('{n} cards'.format(n=torch.cuda.device_count()))", "note"),
-        ("used = torch.cuda.max_memory_allocated() / 1e6\nlogging.info(f'{used:.0f} MB')", "note"),
-        ("logging.info('%d of %d' % (n, round(torch.cuda.memory_allocated())))", "note"),
+        ("logging.info('%d of %d' % (n, torch.cuda.device_count()))", "note"),
         ("cards = torch.cuda.device_count()\nprint(cards)\nx.split(n // cards)", "warning"),
-        ("used = torch.cuda.memory_allocated()\nprint(used)\nreturn used", "warning"),
+        ("cards = torch.cuda.device_count()\nprint(cards)\nreturn cards", "warning"),
+        ("print(torch.cuda.memory_allocated())", "warning"),
         ("print(torch.cuda.get_device_name())", "error"),
     ],
 )
-def test_an_answer_that_is_only_printed_is_a_note_unless_asking_raises(project, code, level):
+def test_a_true_answer_that_is_only_printed_is_a_note(project, code, level):
     assert levels(project, code) == [level]
 
 
-def test_a_figure_that_is_only_printed_is_still_ported(project):
-    project.write({"case.py": "import torch\nprint(torch.cuda.memory_allocated())\n"})
+def test_an_answer_that_is_only_printed_is_still_ported(project):
+    project.write({"case.py": "import torch\nprint(torch.cuda.device_count())\n"})
     project.run("migrate", ".", "--target", "npu", "--apply")
-    assert "torch.npu.memory_allocated()" in (project.root / "case.py").read_text()
+    assert "torch.npu.device_count()" in (project.root / "case.py").read_text()
 
 
 @pytest.mark.parametrize(("after", "level"), [("", "note"), ("x.to(name)", "error")])

@@ -110,21 +110,16 @@ def _process_groups(context: Context) -> Iterator[Hit]:
         )
 
 
-def _refuses(test: PythonUse) -> bool:
-    """Whether it stops the program on the card, whatever the options."""
-    is_of_the_card = not isinstance(test, Spelling) or test.tests_pytorchs_answer
-    return test.decides == "raise" and is_of_the_card
+def _refuses(test: PythonUse, target: str | None) -> bool:
+    """Whether it stops the program on the card. A comparison counts only with a target."""
+    is_sure = not isinstance(test, Spelling) or (target is not None and test.tests_pytorchs_answer)
+    return test.decides == "raise" and is_sure
 
 
 def _as_a_test(context: Context, hit: Hit, subject: str) -> Hit:
     message = f"A test for {subject} fails on {context.backend.title}."
     use, target = hit.at, context.target
-    if (
-        target
-        and isinstance(use, PythonUse)
-        and _refuses(use)
-        and use.guard.runs_as_written(target)
-    ):
+    if isinstance(use, Spelling) and _refuses(use, target) and use.guard.runs_as_written(target):
         return replace(hit, message=f"{message} The program stops here.", level="error")
     return replace(hit, message=message, level="warning" if context.target else "note")
 
@@ -162,7 +157,7 @@ def test(context: Context) -> Iterator[Hit]:
             instead = f".is_{device}" if has_one else f'.device.type == "{device}"'
         else:
             subject, instead = f"`{each.mention.name}()`", f"torch.{device}.is_available()"
-        stops = _refuses(each)
+        stops = _refuses(each, context.target)
         if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
             stops, spoken_for = False, spoken_for | {each.span.row}
         effect = "the program stops here" if stops else "the code written for the GPU is skipped"

@@ -14,7 +14,7 @@ from obelisk_lint.semantic.uses.flows import follow
 _EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
 _QUESTIONS = ("torch.cuda.", "torch.backends.", "builtins.")
 _TEXT_METHODS = ("format", "join", "append")
-_CASTS = ("str", "int", "float", "round")
+_CASTS = ("str", "int")
 _ARGUMENTS = ("keyword", "tuple")
 _TEXT_OPERATIONS = ("format", "binary", "inplace", "mutated")
 
@@ -40,7 +40,7 @@ class Messages:
         return bool(statements or left) and all(map(self.is_only_shown, left))
 
     def is_only_shown(self, value: int) -> bool:
-        """Whether a value is printed or logged, perhaps in other units, and nothing else."""
+        """Whether a value is printed or logged, and nothing else."""
 
         def carries(_: int, user: Term) -> bool:
             is_a_cast = user.kind == "call" and library_function(self._module, user) in _CASTS

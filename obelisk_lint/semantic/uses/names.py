@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from obelisk_lint.backends import backends
-from obelisk_lint.backends.names import accelerators, identify, is_harmless
+from obelisk_lint.backends.names import accelerators, identify
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.inference.solver import Module
@@ -22,7 +22,8 @@ _METHODS = ("torch.Tensor.cuda", "torch.Tensor.is_cuda")
 _VERSION = "torch.version.cuda"
 # What these give is followed to the branches that it decides.
 _TESTS = ("torch.cuda.is_available", "torch.cuda.device_count", "torch.Tensor.is_cuda", _VERSION)
-_ALWAYS_ANSWER = ("torch.cuda.is_available", "torch.Tensor.is_cuda")
+# What these say of CUDA is true on any machine. A figure of memory would be a false zero.
+_ALWAYS_ANSWER = ("torch.cuda.is_available", "torch.cuda.device_count", "torch.Tensor.is_cuda")
 _CUDA_BY_DEFAULT = frozenset(
     {"torch.amp.GradScaler", "torch.GradScaler"}
     | {"torch.is_autocast_enabled", "torch.get_autocast_gpu_dtype"}
@@ -58,7 +59,7 @@ class NameFinder:
             use.guard = use.guard._replace(recovers=True)
         if use.name in _TESTS:
             self._follow_test(use, index if call is None else call)
-        if use.name in _ALWAYS_ANSWER or (call is not None and is_harmless(use.name)):
+        if use.name in _ALWAYS_ANSWER:
             self._purposes.describe_answer(use, index if call is None else call)
         mention.guard = use.guard
         if mention.compared_at:
