@@ -65,7 +65,6 @@ _HOLDERS = frozenset({"merge", "captured", "choice", "narrowed", "member", "muta
 _NO_INSTANCES = frozenset({"str", "int", "float", "constant", "star"})
 _DEFINITIONS = (Function, Class, Namespace)
 _CALLABLE = frozenset({Function, Class, Instance, Partial, Items})
-_MAY_HOLD_INSTANCES = frozenset({Instance, Either, Items, Table})
 _MAX_CALLEES = 12
 _MAX_NESTING = 3
 
@@ -268,8 +267,7 @@ class _EdgeFinder:
             given = terms[argument].inputs[0] if terms[argument].kind == "keyword" else argument
             if terms[given].kind in _NO_INSTANCES:
                 continue
-            value = self._frame.value(given)
-            instances = _instances_in(value) if type(value) in _MAY_HOLD_INSTANCES else ()
+            instances = _instances_in(self._frame.value(given))
             if instances and not self._is_receiver(given):
                 for each in instances:
                     self._add("escape", index, each.of.symbol)

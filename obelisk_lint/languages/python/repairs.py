@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from obelisk_lint.languages.python.limits import STRING_OR_COMMENT
 
@@ -43,8 +44,13 @@ def without_idle_punctuation(text: str) -> str:
     for match in _ANNOTATED_TARGET.finditer(masked):  # `(x): int = 1`
         if match["open"].count("(") == match["close"].count(")"):
             cuts += [match.span("open"), match.span("close")]
-    edges = [0, *(edge for cut in sorted(cuts) for edge in cut), len(text)]
-    return "".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return cut_out(text, sorted(cuts))
+
+
+def cut_out(text: str, cuts: Iterable[tuple[int, int]], filler: str = "") -> str:
+    """The cuts are in order, and the filler takes the place of each."""
+    edges = [0, *chain.from_iterable(cuts), len(text)]
+    return filler.join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
 
 
 def _masked(text: str) -> str:

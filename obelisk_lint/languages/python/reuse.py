@@ -9,7 +9,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence, Set
-from itertools import accumulate, chain
+from itertools import accumulate
 from typing import NamedTuple
 
 import libcst as cst
@@ -26,6 +26,7 @@ from obelisk_lint.languages.python.facts import (
     Term,
 )
 from obelisk_lint.languages.python.renumbering import renumbered_class, renumbered_function
+from obelisk_lint.languages.python.repairs import cut_out
 from obelisk_lint.languages.python.statements import StatementVisitor
 
 _TO_THE_NEXT_CODE = r"(?:[ \t]*(?:#[^\r\n]*)?\r?\n)+"
@@ -68,8 +69,7 @@ def _unchanged(old: str, new: str) -> Iterator[tuple[int, int, int]]:
 
 
 def without_bodies(text: str, kept: Sequence[KeptBody]) -> str:
-    edges = [0, *chain.from_iterable((each.start, each.stop) for each in kept), len(text)]
-    return "pass".join(text[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True))
+    return cut_out(text, ((each.start, each.stop) for each in kept), "pass")
 
 
 class ReusingVisitor(StatementVisitor):

@@ -194,7 +194,7 @@ def _bound(frame: Frame, index: int, member: Value, receiver: Instance | Class) 
             found.append(replace(each, receiver=getattr(receiver, "of", receiver)))
         elif "staticmethod" in decorators or type(receiver) is Class:
             found.append(each)
-        elif decorators.isdisjoint(PROPERTY_MARKERS):
+        elif not _is_a_property(frame.module, each):
             found.append(replace(each, receiver=receiver))
         else:
             found.append(call_function(replace(each, receiver=receiver), Call(frame, index)))

@@ -20,10 +20,9 @@ from obelisk_lint.semantic.uses.records import Mention, NameUse, ResultRead
 
 _METHODS = ("torch.Tensor.cuda", "torch.Tensor.is_cuda")
 _VERSION = "torch.version.cuda"
-# What these give is followed to the branches that it decides.
-_TESTS = ("torch.cuda.is_available", "torch.cuda.device_count", "torch.Tensor.is_cuda", _VERSION)
 # What these say of CUDA is true on any machine. A figure of memory would be a false zero.
 _ALWAYS_ANSWER = ("torch.cuda.is_available", "torch.cuda.device_count", "torch.Tensor.is_cuda")
+_TESTS = (*_ALWAYS_ANSWER, _VERSION)  # what these give is followed to the branches that it decides
 _CUDA_BY_DEFAULT = frozenset(
     {"torch.amp.GradScaler", "torch.GradScaler"}
     | {"torch.is_autocast_enabled", "torch.get_autocast_gpu_dtype"}
