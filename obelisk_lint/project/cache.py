@@ -105,6 +105,11 @@ class Cache:
             del recent[next(iter(recent))]
         return value
 
+    def remembered(self, shelf: Shelf, key: object, version: object) -> Any:
+        """What `recall` would give without loading it, or None."""
+        known = self._recent.get(shelf, {}).get(key)
+        return known[1] if known and known[0] == version else None
+
     def put(self, name: str, entry: object) -> None:
         """What cannot be written is a miss later."""
         draft = _new_name()

@@ -284,7 +284,7 @@ class Database:
         edited = self.workspace.earlier = self._edited()
         for path in edited:
             self._files[path].graph = ""
-        before = {path: digest for path, digest in edited.items() if self._files[path].summaries}
+        before = [path for path in edited if self._files[path].summaries]
         find_moved = cache(self._moved)
         if len(before) > 1 or (before and has_head_start()):
             loads = [partial(self._load_for_revising, path) for path in before]
@@ -304,7 +304,7 @@ class Database:
 
     def _load_for_revising(self, path: str) -> None:
         """A worker that is forked from here has it all."""
-        self.worker.engine.tables[path] = self._stored_summaries(path, with_traces=True)
+        self.worker.engine.table(path, is_doubted=True)
 
     def _parse(self, paths: Iterable[str], chores: Iterable[Chore]) -> None:
         workspace, files = self.workspace, list(map(Path, paths))
@@ -400,12 +400,13 @@ class Database:
 
 
 def _revise(
-    database: Database, before: Mapping[str, str], moved: set[str], then: Sequence[str], _: Path
+    database: Database, edited: Sequence[str], moved: set[str], then: Sequence[str], _: Path
 ) -> tuple[Learnt, set[Query[Any]], dict[str, Analysed]] | None:
     """None if that fails, as on a bug of ours, which a cold run then puts down to one file."""
     worker = database.worker
     try:
-        edits = {path: worker.sources.changes(path, digest) for path, digest in before.items()}
+        tables = ((path, worker.engine.table(path, is_doubted=True)) for path in edited)
+        edits = {path: worker.sources.changes(path, len(table)) for path, table in tables}
         changed = worker.engine.revise(edits, moved, database.readers().__getitem__)
     except ObeliskError:
         raise

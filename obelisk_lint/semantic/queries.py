@@ -114,9 +114,9 @@ class Engine:
     def reader(self) -> Reader:
         return Reader(lambda query, depth: self._drive(query, self._lowest))
 
-    def table(self, path: str) -> Table:
+    def table(self, path: str, is_doubted: bool = False) -> Table:
         if path not in self.tables:
-            is_doubted = self._revision is not None and path in self._revision.downstream
+            is_doubted |= self._revision is not None and path in self._revision.downstream
             self.tables[path] = self._load(path, is_doubted)
         return self.tables[path]
 

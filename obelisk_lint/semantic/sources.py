@@ -24,7 +24,8 @@ from obelisk_lint.semantic.symbols import Symbol, SymbolTable
 from obelisk_lint.source import Place, UnreadableError
 
 _TERMS_KEPT = 600_000  # about 150 MB
-_PARSED, _SYMBOLS = Shelf("parsed files", 64), Shelf("symbols", 64)
+_TERMS_FOR_A_SUMMARY = 60  # comparing these takes a little longer than working one out, in timm
+_PARSED = Shelf("parsed files", 64)
 _COLUMNS = tuple(map(attrgetter, Term.__struct_fields__))
 _NO_FACTS = Facts((), (), {}, {}, {}, (), ())
 
@@ -66,6 +67,7 @@ class Sources:
         self._cache = cache
         self._recent: OrderedDict[str, Parsed] = OrderedDict()
         self._failures: dict[str, UnreadableError] = {}
+        self._earlier: Parsed | None = None  # of the edited file that was asked for last
         self._terms = 0
 
     def parse(self, path: str) -> Parsed:
@@ -99,54 +101,65 @@ class Sources:
         term = parsed.facts.terms[index]
         return Place(display_path(parsed.path), parsed.source.span(term.start, term.end))
 
-    def changes(self, path: str, content: str) -> set[str] | None:
-        """The parts of a file that differ from the version with this digest. None is all."""
+    def changes(self, path: str, summaries: int) -> set[str] | None:
+        """The parts of an edited file that differ from its earlier version. None is all.
+
+        That is also the answer where it is quicker to work out so many `summaries` again.
+        """
         try:
-            name = facts_name(path, content)
-            before = self._cache.recall(
-                _SYMBOLS, path, name, lambda: SymbolTable(path, self._stored(name).facts)
-            )
-            return changed_labels(before, self.parse(path).symbols)
+            before = self._before_the_edit(path)
+            after = self.parse(path)
         except (CacheMissError, UnreadableError):
             return None
+        if summaries * _TERMS_FOR_A_SUMMARY < len(after.facts.terms):
+            return None
+        return changed_labels(before.symbols, after.symbols)
+
+    def _before_the_edit(self, path: str) -> Parsed:
+        if self._earlier is None or str(self._earlier.path) != path:
+            name = facts_name(path, self.workspace.earlier[path])
+            self._earlier = self._cache.remembered(_PARSED, path, name)
+            self._earlier = self._earlier or self._stored(Path(path), name)
+        return self._earlier
 
     def _read(self, path: str) -> Parsed:
         file = Path(path)
         data = self.workspace.read(file)
         name = facts_name(path, digest(data))
-        parsed = self._cache.recall(_PARSED, path, name, lambda: self._load(file, data, name))
-        self._cache.recall(_SYMBOLS, path, name, lambda: parsed.symbols)
-        return parsed
+        return self._cache.recall(_PARSED, path, name, lambda: self._load(file, data, name))
 
     def _load(self, file: Path, data: bytes, name: str) -> Parsed:
         source, path = python_source(file, data), str(file)
         with suppress(CacheMissError):
-            return Parsed(file, source, self._stored(name).facts)
+            return self._stored(file, name, source)
+        is_being_edited = self._cache.remembers and path in self.workspace.overlay
         try:
             with parsing(file):
-                facts = self._read_facts(path, source.text)
+                facts = self._read_facts(path, source.text, is_being_edited)
         except UnreadableError as error:
             if isinstance(error, ParserCrashError):
                 self.workspace.distrust(path)
             error.span = source.place(error)
             raise
-        columns = [list(map(field, facts.terms)) for field in _COLUMNS]  # which pickle far faster
-        self._cache.put(name, (source.text, columns, facts._replace(terms=())))
+        if not is_being_edited:  # the next key would make that entry useless
+            columns = [list(map(field, facts.terms)) for field in _COLUMNS]  # which pickle faster
+            self._cache.put(name, (source.text, columns, facts._replace(terms=())))
         return Parsed(file, source, facts)
 
-    def _read_facts(self, path: str, text: str) -> Facts:
+    def _read_facts(self, path: str, text: str, is_being_edited: bool) -> Facts:
         from obelisk_lint.languages.python import python  # a warm run needs no libcst
 
-        if self._cache.remembers and path in self.workspace.overlay:
-            return python.read_facts(text, is_being_edited=True)
         with suppress(CacheMissError):
-            if content := self.workspace.earlier.get(path):
-                return python.revise_facts(text, self._stored(facts_name(path, content)))
-        return python.read_facts(text)
+            if path in self.workspace.earlier:
+                before = self._before_the_edit(path)
+                earlier = Earlier(before.source.text, before.facts)
+                return python.revise_facts(text, earlier, is_being_edited)
+        return python.read_facts(text, is_being_edited)
 
-    def _stored(self, name: str) -> Earlier:
+    def _stored(self, file: Path, name: str, source: SourceText | None = None) -> Parsed:
         text, columns, rest = self._cache.get(name)
-        return Earlier(text, rest._replace(terms=tuple(map(Term, *columns))))
+        facts = rest._replace(terms=tuple(map(Term, *columns)))
+        return Parsed(file, source or SourceText(text), facts)
 
     def _remember(self, path: str, parsed: Parsed) -> None:
         while self._recent and self._terms > _TERMS_KEPT:

@@ -60,7 +60,8 @@ def outcome(read, *arguments):
 
 def assert_same(before, after):
     earlier = Earlier(before, read_facts(before))
-    assert outcome(revise_facts, after, earlier) == outcome(read_facts, after)
+    for is_being_edited in (False, True):
+        assert outcome(revise_facts, after, earlier, is_being_edited) == outcome(read_facts, after)
 
 
 @pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])

@@ -102,7 +102,8 @@ class Library:
     def doubted(self, old, new):
         """After checking that all the others come out as they were, with the same footprint."""
         (_, before), (worker, after) = self.summarise(old), self.summarise(new)
-        changed = worker.sources.changes(self.path, digest(old.encode()))
+        worker.sources.workspace.earlier[self.path] = digest(old.encode())
+        changed = worker.sources.changes(self.path, len(before))
         spared = {
             query
             for query, memo in before.items()

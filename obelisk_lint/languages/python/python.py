@@ -5,7 +5,7 @@ from __future__ import annotations
 import ast
 import re
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import lru_cache
 from itertools import pairwise
@@ -14,10 +14,15 @@ from typing import TypeVar
 import libcst as cst
 
 from obelisk_lint.languages.python.facts import Earlier, Facts
-from obelisk_lint.languages.python.limits import STRING_OR_COMMENT, verify_limits
+from obelisk_lint.languages.python.limits import STRING_OR_COMMENT, verify_limits, verify_size
 from obelisk_lint.languages.python.nodes import cheap_nodes
 from obelisk_lint.languages.python.repairs import respelled, without_idle_punctuation
-from obelisk_lint.languages.python.reuse import ReusingVisitor, kept_bodies, without_bodies
+from obelisk_lint.languages.python.reuse import (
+    KeptBody,
+    ReusingVisitor,
+    kept_bodies,
+    without_bodies,
+)
 from obelisk_lint.languages.python.statements import StatementVisitor
 from obelisk_lint.source import UnreadableError
 
@@ -35,23 +40,22 @@ def read_facts(text: str, is_being_edited: bool = False) -> Facts:
     return parse(text, StatementVisitor, shares_leaves=True, in_parts=is_being_edited)[1]
 
 
-def revise_facts(text: str, earlier: Earlier) -> Facts:
-    """The same as `read_facts`, without parsing the functions that are as they were."""
+def revise_facts(text: str, earlier: Earlier, is_being_edited: bool = False) -> Facts:
+    """The same as `read_facts`, without reading the functions that are as they were."""
     text = _checked(text)
-    kept = list(kept_bodies(earlier, text))
     # If that fails, the whole text decides.
-    with suppress(*_REJECTIONS, ValueError, RecursionError):
-        if kept:
+    with suppress(*_REJECTIONS, UnreadableError, ValueError, RecursionError):
+        if kept := list(kept_bodies(earlier, text)):
             with cheap_nodes(shares_leaves=True):
-                module = cst.parse_module(without_bodies(text, kept))
+                module = _parse_in_parts(text) if is_being_edited else _parse_around(text, kept)
             return ReusingVisitor(text, earlier.facts, kept).facts(module)
-    return read_facts(text)
+    return read_facts(text, is_being_edited)
 
 
 def verify_syntax(text: str) -> None:
     """Of a text that is being edited. Reading its facts next takes no second parse."""
     with _as_unreadable(text := _checked(text)), cheap_nodes(shares_leaves=True):
-        _parse_in_parts(text)
+        _parse_module(text, in_parts=True)
 
 
 def parse(
@@ -62,18 +66,16 @@ def parse(
 ) -> tuple[_Visitor, Facts]:
     with _as_unreadable(text := _checked(text)):
         with cheap_nodes(shares_leaves):
-            module, spelling = _parse_in_parts(text) if in_parts else _parse_module(text)
+            module, spelling = _parse_module(text, in_parts)
         visitor = visitor_for(spelling)
         facts = visitor.facts(module)
         # Whether a body is respelled depends on the rest of the file, so none can be used again.
         return visitor, facts if spelling == text else facts._replace(bodies=())
 
 
-@lru_cache(maxsize=1)  # an editor's text has its syntax verified, and then its facts read
 def _checked(text: str) -> str:
-    text = _LONE_CARRIAGE_RETURN.sub("\n", text)
-    verify_limits(text)
-    return text
+    verify_size(len(text))
+    return _LONE_CARRIAGE_RETURN.sub("\n", text)
 
 
 @contextmanager
@@ -86,23 +88,13 @@ def _as_unreadable(text: str) -> Iterator[None]:
         raise UnreadableError("its expressions are nested too deeply") from error
 
 
-def _parse_in_parts(text: str) -> tuple[cst.Module, str]:
-    """A cut in the wrong place leaves a part that does not parse, and then the whole decides."""
-    cuts = (match.end() for match in _STRING_OR_CUT.finditer(text) if match[0][0] == "\n")
-    parts = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
-    try:
-        return cst.Module([node for part in parts for node in _parse_part(part).body]), text
-    except _REJECTIONS:
-        return _parse_module(text)
-
-
-@lru_cache(maxsize=1024)
-def _parse_part(text: str) -> cst.Module:
-    return cst.parse_module(text)
-
-
-def _parse_module(text: str) -> tuple[cst.Module, str]:
+def _parse_module(text: str, in_parts: bool) -> tuple[cst.Module, str]:
     """The tree, and the text in which to find its tokens."""
+    if in_parts:
+        # A cut in the wrong place leaves a part that does not parse, and then the whole decides.
+        with suppress(*_REJECTIONS, UnreadableError):
+            return _parse_in_parts(text), text
+    verify_limits(text)
     try:
         return cst.parse_module(text), text
     except _REJECTIONS:
@@ -112,6 +104,24 @@ def _parse_module(text: str) -> tuple[cst.Module, str]:
             with suppress(*_REJECTIONS):
                 return cst.parse_module(simpler), spelling
         raise
+
+
+def _parse_around(text: str, kept: Sequence[KeptBody]) -> cst.Module:
+    verify_limits(text)
+    return cst.parse_module(without_bodies(text, kept))
+
+
+@lru_cache(maxsize=1)  # an editor's text has its syntax verified, and then its facts read
+def _parse_in_parts(text: str) -> cst.Module:
+    cuts = (match.end() for match in _STRING_OR_CUT.finditer(text) if match[0][0] == "\n")
+    parts = (text[start:end] for start, end in pairwise([0, *cuts, len(text)]))
+    return cst.Module([node for part in parts for node in _parse_part(part).body])
+
+
+@lru_cache(maxsize=1024)
+def _parse_part(text: str) -> cst.Module:
+    verify_limits(text)
+    return cst.parse_module(text)
 
 
 def _syntax_error(text: str, error: Exception) -> UnreadableError:

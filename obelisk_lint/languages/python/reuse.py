@@ -1,7 +1,7 @@
 """After an edit, takes the facts of unchanged functions from the version before.
 
-The parser gets the text with `pass` in place of their bodies. The visitor still finds its tokens
-in the real text, and at each such body it copies the earlier terms, moved to their new place.
+The parser may get the text with `pass` in place of their bodies. The visitor finds its tokens in
+the real text, and at each such body it copies the earlier terms, moved to their new place.
 """
 
 from __future__ import annotations

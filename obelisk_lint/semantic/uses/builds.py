@@ -32,6 +32,8 @@ _FLAGS_OF_LOAD = "extra_cuda_cflags"
 _PLAIN_BUILDERS = ("setuptools.Extension", "setuptools.extension.Extension")
 _FOR_THE_CPU = "torch.utils.cpp_extension.CppExtension"
 _KEYS = (_FLAGS_OF_LOAD, '"cxx"', "'cxx'")  # flags, maybe for another file's build
+# Every builder has this in its name, or in its module's. So has a package that most files import.
+_PART_OF_A_BUILDER = re.compile(r"xtension(?<!typing_extension)")
 _OPENING = re.compile(r"""[A-Za-z]{0,2}("{3}|'{3}|["'])""")
 
 _Found = tuple[Occurrence[FileFact], int]
@@ -39,8 +41,7 @@ _Found = tuple[Occurrence[FileFact], int]
 
 def build_uses(module: Module, guards: Sequence[Guard]) -> Iterator[_Found]:
     """Yield each with the block that it is in."""
-    # The name of every builder has this part, or else that of its module does.
-    if "xtension" in module.source.text or _has_flags(module):
+    if _PART_OF_A_BUILDER.search(module.source.text) or _has_flags(module):
         yield from _BuildFinder(module, guards).find()
 
 
