@@ -14,6 +14,7 @@ SAY_NOTHING = frozenset(
     {"device_count", "is_initialized", "memory_stats", "memory_allocated", "memory_reserved"}
     | {"max_memory_allocated", "max_memory_reserved"}
 )
+MEMORY_FIGURES = ("torch.cuda.memory_", "torch.cuda.max_memory_")  # how their names start
 # What these hold is in `torch.cuda` or `torch.cuda.amp` too.
 SUBMODULES = frozenset({"memory", "random", "streams", "graphs", "grad_scaler", "autocast_mode"})
 OWN_MODULE = "torch.get_device_module()"

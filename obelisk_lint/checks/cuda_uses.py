@@ -20,8 +20,6 @@ from obelisk_lint.semantic.model import ModuleGraph
 from obelisk_lint.semantic.uses.occurrences import occurrences_of
 from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse, Spelling
 
-_NVIDIA_TOOLS = ("cutlass.", "cuda.bindings.", "cuda.core.", "cuda.tile.")
-
 
 def possible_backends(context: Context) -> Iterable[Backend]:
     """The target, or with none every backend."""
@@ -42,7 +40,8 @@ def is_built_on_nvidia_tools(graph: ModuleGraph) -> bool:
     """Such a module cannot be ported name by name. Its import is the one finding that it needs."""
     return any(
         mention.use == "import"
-        and f"{mention.name}.".startswith(_NVIDIA_TOOLS)
+        and (found := package_imported(mention.name))
+        and found[1] in found[0].binding
         and not (mention.guard.conditional or mention.guard.handles_failure)
         and graph.owner(mention) is graph.top
         for mention in graph.mentions

@@ -9,7 +9,7 @@ from enum import Enum
 from functools import lru_cache, wraps
 from typing import TypeVar
 
-from obelisk_lint.backends.names import is_harmless
+from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
@@ -22,7 +22,6 @@ _Member = TypeVar("_Member", bound=Member)
 
 _COUNTS = ("device_count", "default_generators", "is_initialized")
 _PLACING = ("torch.cuda.", "torch.Tensor.cuda", "cuda")
-_MEMORY_FIGURES = ("torch.cuda.memory_", "torch.cuda.max_memory_")
 _SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
 _SEED_ALL = ("torch.manual_seed", "torch.random.manual_seed")
 
@@ -128,7 +127,7 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
     if f"{use.name}.".startswith(_PLACING) and _only_follows_the_choice(context, use):
         yield Exemption.FOLLOWS_CHOICE
     is_skipped = not use.guard.runs_as_written(context.target)
-    if use.name.startswith(_MEMORY_FIGURES) and is_skipped:
+    if use.name.startswith(MEMORY_FIGURES) and is_skipped:
         yield Exemption.FIGURE
     is_compared = isinstance(use, NameUse) and use.mention.compared_at
     if use.name == "torch.cuda.get_device_name" and is_skipped and not is_compared:

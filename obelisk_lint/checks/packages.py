@@ -28,6 +28,7 @@ class Package:
     fails: str
     instead: str
     modules: Sequence[str] = ()
+    binding: Sequence[str] = ()
     installs: Literal["", "linux", "anywhere"] = ""
     works: Mapping[str, str] = field(default_factory=dict)
     builds: Mapping[str, str] = field(default_factory=dict)

@@ -14,7 +14,7 @@ from obelisk_lint.checks.model import REPEAT, Finding
 from obelisk_lint.checks.plugin import Handling
 from obelisk_lint.languages.formats import format_of
 
-_LEAST = 3  # files with one setting, or draws of noise
+_LEAST = 3  # files with one setting, or else places
 _MOST_PLACES = 100  # a SARIF result has room for no more places
 
 
@@ -39,14 +39,20 @@ def fold_repeats(
 
 def _shared(finding: Finding, handling: Handling) -> str | None:
     """What its repeats have in common with it, or None if each place needs a look of its own."""
+    if _is_a_folded_call(finding, handling):
+        return finding.message
     if handling.folds == "file":
         return "" if finding.area in handling.excused_in else finding.path
     is_a_setting = handling.folds == "settings" and format_of(Path(finding.path))
     return finding.message if is_a_setting else None
 
 
+def _is_a_folded_call(finding: Finding, handling: Handling) -> bool:
+    return finding.level == "warning" and (finding.api or "").startswith(handling.folded_calls)
+
+
 def _are_many(same: list[Finding], handling: Handling) -> bool:
-    return len(same if handling.folds == "file" else {each.path for each in same}) >= _LEAST
+    return len({each.path for each in same} if handling.folds == "settings" else same) >= _LEAST
 
 
 def _as_one(first: Finding, *others: Finding) -> Finding:

@@ -314,3 +314,30 @@ def test_a_typed_tensor_is_counted_as_rewritten_only_where_it_is(project, target
     project.write({"a.py": "import torch\ntorch.cuda.FloatTensor(3)\n"})
     before, after = (project.report(c, ".", "--target", target) for c in ("inspect", "migrate"))
     assert before["summary"]["by_hand"] == after["summary"]["by_hand"]
+
+
+def test_a_projects_calls_that_only_do_nothing_are_one_finding(project):
+    source = "import torch\ntorch.cuda.empty_cache()\ncards = torch.cuda.device_count()\n"
+    project.write({f"{name}.py": source for name in "abc"})
+    found = project.findings("inspect", ".", "--target", "musa")
+    assert [(each["path"], each["line"], len(each.get("related", ()))) for each in found] == [
+        ("a.py", 2, 2),
+        ("a.py", 3, 0),
+        ("b.py", 3, 0),
+        ("c.py", 3, 0),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("line", "level"),
+    [
+        ("is_half = isinstance(x, (torch.HalfTensor, torch.cuda.HalfTensor))", "warning"),
+        ("is_half = torch.cuda.HalfTensor in x", "warning"),
+        ("assert isinstance(x, torch.cuda.HalfTensor)", "error"),
+        ("x.type(torch.cuda.HalfTensor)", "error"),
+    ],
+)
+def test_a_typed_tensor_that_is_only_tested_raises_nothing(project, line, level):
+    project.write({"a.py": f"import torch\ndef f(x):\n    {line}\n"})
+    (found,) = project.findings("inspect", ".", "--target", "musa")
+    assert (found["rule"], found["level"]) == ("device.typed-tensor", level)

@@ -7,7 +7,14 @@ from dataclasses import replace
 
 from obelisk_lint.atlas.releases import absence, minor
 from obelisk_lint.backends import backends
-from obelisk_lint.backends.names import DO_NOTHING, OWN_MODULE, PORTABLE, is_harmless, is_under
+from obelisk_lint.backends.names import (
+    DO_NOTHING,
+    MEMORY_FIGURES,
+    OWN_MODULE,
+    PORTABLE,
+    is_harmless,
+    is_under,
+)
 from obelisk_lint.base.resources import data_folder
 from obelisk_lint.checks.branches import chooses_cuda, names_the_target
 from obelisk_lint.checks.counterparts import argument_hits, result_hits
@@ -45,6 +52,8 @@ _SETTING_UP = ("torch.backends.cuda", "torch.backends.cudnn", "torch.load")
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
 # Its warnings are of calls that do no harm, which must not hide a crash on their line.
 _OVER_NAMESPACE = Handling(errors_outrank=("device.namespace",))
+# These do no harm, and no place of theirs needs a decision of its own.
+_IDLE_CALLS_AS_ONE = Handling(folded_calls=("torch.cuda.empty_cache", *MEMORY_FIGURES))
 
 
 @family.rule("device.cuda-call")
@@ -136,7 +145,8 @@ def test(context: Context) -> Iterator[Hit]:
         return
     where, device = context.backend.title, context.backend.device
     tested = [s for s in _spellings(context, "cuda") if s.role == "tested"]
-    tests: list[PythonUse] = [*name_uses(context, *_TESTS), *tested]
+    asked = (each for each in name_uses(context, *_TESTS) if each.mention.use != "write")
+    tests: list[PythonUse] = [*asked, *tested]
     # Where CUDA is used behind a test, that use is the finding.
     behind: list[PythonUse] = [*name_uses(context, "torch.cuda", "torch.Tensor.cuda")]
     behind += (s for s in context.spellings if s.role != "tested")
@@ -193,7 +203,7 @@ def _level_of_test(context: Context, test: PythonUse, stops: bool, spoken_for: b
     return "error" if stops and not is_an_option else "note"
 
 
-@family.rule("device.namespace", yields_to=_DECIDED)
+@family.rule("device.namespace", yields_to=_DECIDED, handling=_IDLE_CALLS_AS_ONE)
 @unless_redirected
 @once_a_function
 @unless_exempt
@@ -255,10 +265,13 @@ def typed_tensor(context: Context) -> Iterator[Hit]:
     if not is_foreign(context):
         return
     named = [use for use in name_uses(context, "torch.cuda") if use.name.endswith("Tensor")]
-    for each in (*named, *_spellings(context, "torch.cuda.")):
+    typed: list[NameUse | Spelling] = [*named, *_spellings(context, "torch.cuda.")]
+    for each in typed:
         name = each.name
         level, what = outcome(context, each.guard, "cannot be made")
-        is_test = isinstance(each, Spelling) and each.role == "tested"
+        is_test = (
+            not each.mention.is_operand if isinstance(each, NameUse) else each.role == "tested"
+        )
         has_counterpart = context.backend.typed_tensors
         counterpart = name.replace("cuda", context.backend.device)
         yield Hit(

@@ -210,7 +210,9 @@ def cudnn_flag(context: Context) -> Iterator[Hit]:
             is_beside_the_point = not (context.target and use.guard.runs_as_written(context.target))
             is_looked_up = is_beside_the_point and mention.use != "write" and not values
             # Only cuDNN's own kernels are tuned or switched on by these, so nothing is lost.
-            is_moot = mention.use == "write" and mention.name.endswith((".benchmark", ".enabled"))
+            is_moot = mention.name.endswith(".benchmark") or (
+                mention.use == "write" and mention.name.endswith(".enabled")
+            )
             is_off = only_turns_off and ".cudnn." in mention.name
             is_idle = is_kept or is_looked_up or is_moot or is_off or mention.use == "import"
             level: Level | None = "note" if is_idle else None

@@ -91,6 +91,20 @@ def is_compared(module: Module, value: int) -> bool:
     return any(kind in ("compare", "attribute", "subscript") for kind in kinds)
 
 
+def _is_only_tested(module: Module, cls: int) -> bool:
+    """Whether a class only goes to `isinstance` or into a comparison, which stops nothing."""
+
+    def is_a_test(index: int) -> bool:
+        user = module.facts.terms[index]
+        is_asked = user.kind == "call" and library_function(module, user) == "isinstance"
+        around = (index, *module.index.users[index])
+        is_required = any(each in module.index.tests_that_raise for each in around)
+        return (is_asked or user.kind == "compare") and not is_required
+
+    flow = follow(module, cls, lambda holder, user: user.kind == "tuple")
+    return bool(flow.uses) and not flow.is_returned and all(is_a_test(i) for _, i in flow.uses)
+
+
 class _MentionFinder:
     def __init__(self, module: Module, guards: Sequence[Guard]) -> None:
         self._module = module
@@ -184,6 +198,8 @@ class _MentionFinder:
             mention.is_operand = is_operand(self._module, index) or not is_compared(
                 self._module, index
             )
+        elif call is None and name.startswith("torch.cuda.") and name.endswith("Tensor"):
+            mention.is_operand = not _is_only_tested(self._module, index)
         elif name.startswith("torch.float8"):
             mention.is_operand = is_operand(self._module, index)
         elif call is not None and name in ("torch.load", "torch.jit.load"):
