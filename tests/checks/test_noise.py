@@ -341,3 +341,15 @@ def test_a_typed_tensor_that_is_only_tested_raises_nothing(project, line, level)
     project.write({"a.py": f"import torch\ndef f(x):\n    {line}\n"})
     (found,) = project.findings("inspect", ".", "--target", "musa")
     assert (found["rule"], found["level"]) == ("device.typed-tensor", level)
+
+
+def test_a_notebook_that_only_shows_the_cards_loses_nothing(project):
+    lines = [
+        "!nvidia-smi",
+        "cards = !nvidia-smi -L",
+        "import subprocess; subprocess.run(['nvidia-smi'])",
+    ]
+    cells = [{"cell_type": "code", "source": line} for line in lines]
+    project.write({"a.ipynb": json.dumps({"nbformat": 4, "cells": cells}, indent=1)})
+    found = project.findings("inspect", ".", "--target", "musa")
+    assert [each["level"] for each in found] == ["note", "warning", "warning"]

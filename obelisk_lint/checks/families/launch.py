@@ -141,10 +141,16 @@ def nvidia_tool(context: Context) -> Iterator[Hit]:
         program = use.fact.program
         if program in _TOOLS and not use.guard.catches:
             has_monitor = program == "nvidia-smi" and backend.monitor
+            only_shows = use.is_a_shell_line and program == "nvidia-smi" and not use.fact.arguments
+            effect = (
+                "The notebook only lacks its table of cards."
+                if only_shows
+                else "The command fails, and whatever counts or parses its output gets nothing."
+            )
             yield Hit(
                 use,
-                f"`{program}` is not installed on {backend.title}. The command fails, and "
-                "whatever counts or parses its output gets nothing.",
+                f"`{program}` is not installed on {backend.title}. {effect}",
+                level="note" if only_shows else None,
                 cause=program,
                 title=f"{program} is not there",
                 advice=f"Use `{backend.monitor}`, whose options and output differ, or ask PyTorch: "

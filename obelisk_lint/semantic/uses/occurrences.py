@@ -34,6 +34,11 @@ class Occurrence(BackendUse, Generic[_FactT_co]):
 
     fact: _FactT_co
 
+    @property
+    def is_a_shell_line(self) -> bool:
+        """Of a notebook, where it has no extent in the Python text."""
+        return self.span.cell is not None and self.start == self.end
+
 
 def occurrences_of(graph: ModuleGraph, kind: type[FactT]) -> list[Occurrence[FactT]]:
     return [each for each in graph.members(Occurrence) if isinstance(each.fact, kind)]
