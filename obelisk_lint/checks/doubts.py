@@ -12,8 +12,10 @@ from obelisk_lint.cards.conditions import Condition, Noncontiguous, is_rare
 from obelisk_lint.checks.faults import Fault
 from obelisk_lint.semantic.member import Member
 from obelisk_lint.semantic.model import Definition, ModuleGraph, Site
+from obelisk_lint.source import Span
 
 _HALF = frozenset({"float16", "bfloat16"})
+_OF_ACTIVATIONS = _HALF | {"float32", "complex64"}
 _FLOAT64 = (".float64", ".double", ".DoubleTensor")
 
 
@@ -25,6 +27,7 @@ def is_doubtful(site: Site, fault: Fault, card: Card) -> bool:
         or _is_seldom_met(site, fault)
         or _is_a_guess_at_every_call(fault)
         or _is_only_a_mask(site, fault)
+        or _is_a_librarys_bookkeeping(site, fault)
     )
 
 
@@ -39,6 +42,23 @@ def needs_no_float64(site: Site, fault: Fault, graph: ModuleGraph) -> bool:
     if site.caller and "torch.from_numpy" not in own:
         return False
     return not any(name.endswith(_FLOAT64) for name in own | names[graph.top])
+
+
+def candidates_at(site: Site, graph: ModuleGraph) -> int:
+    """How many of PyTorch's functions the call may be of, as where a setting names one."""
+    return len(_candidates(graph).get(site.span, ())) if _is_a_candidate(site) else 1
+
+
+def _is_a_candidate(site: Site) -> bool:
+    return site.form == "call" and site.confidence == "likely" and site.inside is None
+
+
+@lru_cache(maxsize=1)
+def _candidates(graph: ModuleGraph) -> dict[Span, set[str]]:
+    found = defaultdict(set)
+    for site in filter(_is_a_candidate, graph.sites):
+        found[site.span].add(site.api)
+    return found
 
 
 def _outermost(graph: ModuleGraph, member: Member) -> Definition:
@@ -67,10 +87,17 @@ def _is_a_guess_at_every_call(fault: Fault) -> bool:
 
 
 def _is_only_a_mask(site: Site, fault: Fault) -> bool:
-    """In `mask * x` the kernel is that of `x`, and a library's own flags are few."""
+    """In `mask * x` the kernel is that of `x`."""
     verdict = fault.verdict
     is_for_bool = verdict.status == "cpu-fallback" and site.dtypes & verdict.dtypes == {"bool"}
-    return is_for_bool and ((site.variant_of or site).dtype is None or site.inside is not None)
+    return is_for_bool and (site.variant_of or site).dtype is None
+
+
+def _is_a_librarys_bookkeeping(site: Site, fault: Fault) -> bool:
+    """Its flags, positions and schedules are small, so their trip to the CPU costs little."""
+    met = site.dtypes & fault.verdict.dtypes
+    is_bookkeeping = bool(met) and met.isdisjoint(_OF_ACTIVATIONS)
+    return fault.verdict.status == "cpu-fallback" and site.inside is not None and is_bookkeeping
 
 
 def _may_need_no_gradient(site: Site, fault: Fault) -> bool:

@@ -140,6 +140,7 @@ class Details:
     related: tuple[Place, ...] = ()
     uses: tuple[Span, ...] = ()  # the uses of a backend that it is about, whose edits are its fix
     through: InLibrary | None = None
+    is_routine: bool = False  # one decision settles all in a project that have its message
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -126,7 +126,6 @@ class Handling(NamedTuple):
     folds: Literal["", "settings", "file"] = ""
     excused_in: Mapping[Area, str] = {}  # where they are notes, each with the reason
     errors_outrank: tuple[str, ...] = ()  # the warnings of these, though the rule yields to them
-    folded_calls: tuple[str, ...] = ()  # warnings of calls that start so become one in a project
 
 
 class Rule(NamedTuple):

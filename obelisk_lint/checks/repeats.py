@@ -39,16 +39,12 @@ def fold_repeats(
 
 def _shared(finding: Finding, handling: Handling) -> str | None:
     """What its repeats have in common with it, or None if each place needs a look of its own."""
-    if _is_a_folded_call(finding, handling):
+    if finding.is_routine:
         return finding.message
     if handling.folds == "file":
         return "" if finding.area in handling.excused_in else finding.path
     is_a_setting = handling.folds == "settings" and format_of(Path(finding.path))
     return finding.message if is_a_setting else None
-
-
-def _is_a_folded_call(finding: Finding, handling: Handling) -> bool:
-    return finding.level == "warning" and (finding.api or "").startswith(handling.folded_calls)
 
 
 def _are_many(same: list[Finding], handling: Handling) -> bool:

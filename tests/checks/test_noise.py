@@ -1,6 +1,7 @@
 """Findings that would be true and of no use: repeats, and doubts about a card's faults."""
 
 import json
+import textwrap
 from textwrap import indent
 
 import pytest
@@ -353,3 +354,63 @@ def test_a_notebook_that_only_shows_the_cards_loses_nothing(project):
     project.write({"a.ipynb": json.dumps({"nbformat": 4, "cells": cells}, indent=1)})
     found = project.findings("inspect", ".", "--target", "musa")
     assert [each["level"] for each in found] == ["note", "warning", "warning"]
+
+
+def graver(project, card):
+    found = project.findings("check", ".", "--card", card)
+    return [each for each in found if each["level"] != "note" and each["rule"].startswith("card.")]
+
+
+def test_one_activation_of_many_is_one_warning(project):
+    source = """
+        import torch.nn.functional as F
+        def pick(name):
+            if name == "relu":
+                return F.relu
+            return F.gelu if name == "gelu" else F.selu
+        def block(settings, x):
+            activation = pick(settings.activation)
+            x = activation(x)
+            x = activation(x + 1)
+            x = activation(x + 2)
+            return F.selu(x)
+    """
+    project.write({"a.py": textwrap.dedent(source).lstrip()})
+    found = [(f["line"], f["level"], len(f["related"])) for f in graver(project, "musa")]
+    assert sorted(found) == [(8, "warning", 2), (11, "error", 0)]
+
+
+def test_a_missing_dtype_is_reported_once_a_line(project):
+    source = (
+        "import torch\ndef f(a: torch.Tensor):\n    b = a.double() + a.double()\n    a.double()\n"
+    )
+    project.write({"a.py": source})
+    assert [each["line"] for each in graver(project, "mps")] == [3, 4]
+
+
+def test_transforms_in_a_data_loader_need_no_card(project):
+    source = """
+        import torch
+        from torchvision.transforms import RandomResizedCrop, functional as F
+        def augment(frames):
+            clip = torch.stack([F.to_tensor(frame) for frame in frames])
+            box = RandomResizedCrop.get_params(clip, (0.8, 1), (0.9, 1.1))
+            return F.resized_crop(clip, *box, [8, 8])
+        class Clips(torch.utils.data.Dataset):
+            def __getitem__(self, index):
+                return F.resize(torch.stack(self.frames[index]), [8, 8])
+        def loss(generated: torch.Tensor):
+            return F.resize(generated, [8, 8])
+    """
+    project.write({"a.py": textwrap.dedent(source).lstrip()})
+    assert [each["line"] for each in graver(project, "mps")] == [11]
+
+
+def test_a_librarys_own_float64_is_only_a_possible_fallback(project):
+    source = (
+        "from diffusers import CogVideoXPipeline\nCogVideoXPipeline.from_pretrained('a')('b')\n"
+    )
+    project.write({"a.py": source})
+    assert graver(project, "musa") == []
+    hidden = project.findings("check", ".", "--card", "musa", "--min-confidence", "possible")
+    assert "card.cpu-fallback" in {each["rule"] for each in hidden}

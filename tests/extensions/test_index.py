@@ -118,6 +118,12 @@ def test_an_edit_of_a_caller_changes_the_kernels_level(with_python):
     assert levels(project, "native.kernel") == [(1, "error")]
 
 
+def test_where_an_extension_is_ported_its_import_stands_for_its_calls(with_python):
+    project = with_python("from pkg import _C\ndef f(x):\n    return _C.blur(x)\n")
+    assert levels(project, "native.extension-use") == [(1, "error"), (3, "error")]
+    assert levels(project, "native.extension-use", target="musa") == [(1, "error"), (3, "note")]
+
+
 def test_a_binding_that_reaches_no_kernel_is_not_at_fault(with_python):
     project = with_python(f"{TRIED}def version():\n    return _C.version()\n")
     assert levels(project, "native.extension-use") == [(3, "note")]

@@ -42,6 +42,7 @@ def test_a_finding_in_a_notebook_names_its_cell(sample):
         "left_because",
         "through",
         "trace",
+        "is_routine",
     }
 
 

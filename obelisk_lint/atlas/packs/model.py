@@ -13,11 +13,12 @@ TRAINING: Final = "<training>"  # an option that is true wherever gradients are 
 CHECKPOINT: Final = "<checkpoint>"  # an option with the name that an object was loaded from
 FORWARD: Final = "forward"  # the method that a call of the object runs
 
-# What is returned: "tensor", "tensor:int64", one of the two below, an object of these by field,
+# What is returned: "tensor", "tensor:int64", one of the three below, an object of these by field,
 # a list of them, or None where it is anything else.
 Shape = Any
 ITSELF: Final = "self"
 ITS_ARGUMENTS: Final = "arguments"
+HOST_TENSOR: Final = "host"  # made on the CPU, from an image or an array
 
 
 class PackedCall(Struct, frozen=True, omit_defaults=True, cache_hash=True):

@@ -13,7 +13,8 @@ from obelisk_lint.base.resources import data_folder
 from obelisk_lint.cards import Card, Status, Verdict, newer_stack, newer_stacks
 from obelisk_lint.cards.conditions import in_words
 from obelisk_lint.checks.advice import advise
-from obelisk_lint.checks.doubts import is_doubtful, needs_no_float64
+from obelisk_lint.checks.doubts import candidates_at, is_doubtful, needs_no_float64
+from obelisk_lint.checks.exemptions import as_a_note
 from obelisk_lint.checks.faults import Fault, is_lifted
 from obelisk_lint.checks.model import CONFIDENCES, Confidence, Evidence, InLibrary
 from obelisk_lint.checks.plugin import CardContext, Family, Hit
@@ -54,6 +55,7 @@ _IN_BACKWARD: dict[Status, str] = {
     "different": "Only training is affected.",
     "cpu-fallback": "Only training is slowed.",
 }
+_MANY_CANDIDATES = 3
 
 _absence = lru_cache(maxsize=4096)(absence)
 _newer_stack = lru_cache(maxsize=32)(newer_stack)
@@ -147,15 +149,26 @@ def _unknown_model(at: Span, choice: OpenChoice) -> Hit:
 
 
 def _hits(context: CardContext, status: Status) -> list[Hit]:
-    hits = [
-        (site, _hit_in_source(site, fault, context))
+    found = [
+        (site, fault, _hit_in_source(site, fault, context))
         for site, assessment in context.assessments
         for fault in assessment.faults
         if fault.verdict.status == status and (site.device != "cpu" or _is_worth_a_note(fault))
         # A dtype that the card lacks fails as it arrives, and never gets to what follows.
         if site.converts or fault.verdict.scope != "dtype"
     ]
-    return _fold_calls(hits, context.graph.path)
+    return _fold_calls(list(_a_dtype_once_a_line(found)), context.graph.path)
+
+
+def _a_dtype_once_a_line(found: Iterable[tuple[Site, Fault, Hit]]) -> Iterator[tuple[Site, Hit]]:
+    """In `f(a.double(), b.double())`, one choice of dtype mends both."""
+    firsts: dict[object, Span] = {}
+    for site, fault, hit in found:
+        if fault.verdict.scope == "dtype" and hit.level != "note" and hit.confidence != "possible":
+            key = site.span.row, site.span.cell, hit.cause, hit.level, site.guard
+            if firsts.setdefault(key, site.span) != site.span:
+                hit = as_a_note(hit, "The same is reported on this line.")
+        yield site, hit
 
 
 def _hit_in_source(site: Site, fault: Fault, context: CardContext) -> Hit:
@@ -163,6 +176,9 @@ def _hit_in_source(site: Site, fault: Fault, context: CardContext) -> Hit:
     if fault.verdict.status == "cpu-fallback" and site.api.startswith("torch.nn.init."):
         message = f"{hit.message} Weights are initialised only once, so little time is lost."
         return replace(hit, message=message, level="note")
+    if hit.level != "note" and candidates_at(site, context.graph) >= _MANY_CANDIDATES:
+        message = f"{hit.message} It is only one of the functions that can be chosen here."
+        hit = replace(hit, message=message, level="warning", is_routine=True)
     is_harmless = needs_no_float64(site, fault, context.graph)
     return replace(hit, confidence="possible") if is_harmless else hit
 

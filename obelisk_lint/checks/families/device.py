@@ -52,8 +52,7 @@ _SETTING_UP = ("torch.backends.cuda", "torch.backends.cudnn", "torch.load")
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
 # Its warnings are of calls that do no harm, which must not hide a crash on their line.
 _OVER_NAMESPACE = Handling(errors_outrank=("device.namespace",))
-# These do no harm, and no place of theirs needs a decision of its own.
-_IDLE_CALLS_AS_ONE = Handling(folded_calls=("torch.cuda.empty_cache", *MEMORY_FIGURES))
+_ROUTINE = ("torch.cuda.empty_cache", *MEMORY_FIGURES)  # no place of theirs needs its own decision
 
 
 @family.rule("device.cuda-call")
@@ -203,7 +202,7 @@ def _level_of_test(context: Context, test: PythonUse, stops: bool, spoken_for: b
     return "error" if stops and not is_an_option else "note"
 
 
-@family.rule("device.namespace", yields_to=_DECIDED, handling=_IDLE_CALLS_AS_ONE)
+@family.rule("device.namespace", yields_to=_DECIDED)
 @unless_redirected
 @once_a_function
 @unless_exempt
@@ -254,7 +253,8 @@ def _namespace_hit(context: Context, use: NameUse, name: str, advice: str) -> Hi
         effect = "does nothing" if name in DO_NOTHING else "reports nothing but zeros"
         level, what = mild, f"{effect} on {context.backend.title}."
     api = use.mention.name
-    return Hit(use, f"`{api}` {what}", api=api, level=level, remedy="rewrite", advice=advice)
+    hit = Hit(use, f"`{api}` {what}", api=api, level=level, remedy="rewrite", advice=advice)
+    return replace(hit, is_routine=level == "warning" and use.name.startswith(_ROUTINE))
 
 
 @family.rule("device.typed-tensor")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 
+from obelisk_lint.checks.exemptions import as_a_note
 from obelisk_lint.checks.model import Level, Remedy
 from obelisk_lint.checks.plugin import Context, Hit
 from obelisk_lint.checks.wording import count, listing
@@ -16,6 +17,7 @@ _LEVELS: dict[Need, Level] = {Need.AVOIDED: "note", Need.CHOSEN: "warning", Need
 _CHOOSERS = {"backend": "A test of the device", "import": "The failed import"}
 _BUILDERS = "torch.utils.cpp_extension."
 _MOST_SHOWN = 5
+_MENDED_WITH_THE_IMPORT = "Its import is reported, and a port of the extension mends both."
 
 
 def kernels(context: Context) -> Iterator[Hit]:
@@ -99,7 +101,10 @@ def extension_uses(context: Context) -> Iterator[Hit]:
     hits: dict[object, Hit] = {}  # two builds may have the same sources
     for extension in context.graph.extensions:
         if not extension.builds_on(context.backend):
-            for hit in (*_imports(context, extension), *_calls(context, extension)):
+            imports, calls = list(_imports(context, extension)), _calls(context, extension)
+            if context.backend.toolkit.port and any(each.level == "error" for each in imports):
+                calls = (as_a_note(each, _MENDED_WITH_THE_IMPORT) for each in calls)
+            for hit in (*imports, *calls):
                 hits.setdefault(hit.at, hit)
     yield from hits.values()
 

@@ -23,6 +23,7 @@ from obelisk_lint.atlas.packs.calls import (
 from obelisk_lint.atlas.packs.model import (
     CHECKPOINT,
     FORWARD,
+    HOST_TENSOR,
     ITS_ARGUMENTS,
     ITSELF,
     PackEntry,
@@ -42,6 +43,7 @@ from obelisk_lint.semantic.inference.values import (
     CPU,
     NONE,
     UNKNOWN,
+    UNPLACED,
     Built,
     DType,
     Instance,
@@ -54,6 +56,7 @@ from obelisk_lint.semantic.inference.values import (
     options,
 )
 from obelisk_lint.semantic.model import Form, least_sure
+from obelisk_lint.semantic.uses.callees import is_in_a_dataset
 from obelisk_lint.semantic.uses.origins import Origins, Route
 
 _DTYPE_KEYWORDS = ("dtype", "torch_dtype")
@@ -68,6 +71,7 @@ def call_by_name(name: str, call: Call) -> Value | None:
     api, entry, loaded_by = builder
     given = _bound([loaded_by] if loaded_by else entry.parameters, call)
     if entry.role == "function":
+        call = _with_data_alone(entry, call)
         _note(Packed(PackObject(api)), "", entry, given, call, "call")
         return _result(entry.returns, UNKNOWN, call)
     chosen = _options(given, call, (loaded_by, *entry.chosen_by, *parts_of(entry)))
@@ -153,8 +157,11 @@ def _note(
     may_train = form != "call" or not tensors or any(each.grad for each in tensors)
     gradients = may_train and mode_at(frame, call.index).gradients
     called = LibraryCall(in_its_dtype(receiver), name, _options(given, call), gradients, dtype)
-    is_doubtful = entry.on_host and not any(
-        each.sure or (each.device and not each.on_cpu) for each in tensors
+    is_placed = any(each.device and not each.on_cpu for each in tensors)
+    is_doubtful = (
+        entry.on_host
+        and not is_placed
+        and (not any(each.sure for each in tensors) or is_in_a_dataset(frame.module, call.index))
     )
     operation = Operation(
         form,
@@ -169,6 +176,12 @@ def _note(
 
 
 # Arguments
+
+
+def _with_data_alone(entry: PackEntry, call: Call) -> Call:
+    """After its image a transform takes sizes and angles, which may be mistaken for tensors."""
+    is_a_transform = entry.on_host and call.positional
+    return replace(call, positional=call.positional[:1], rest=None) if is_a_transform else call
 
 
 def _bound(parameters: Sequence[str], call: Call) -> dict[str, Value]:
@@ -227,6 +240,8 @@ def _result(shape: Shape, receiver: Value, call: Call) -> Value:
         return receiver
     if shape == ITS_ARGUMENTS and call.rest is None:
         return call.first if len(call.positional) == 1 else fixed_items(call.positional)
+    if shape == HOST_TENSOR:
+        return Tensor(True, None, UNPLACED, False)
     if isinstance(shape, str) and shape.startswith("tensor"):
         dtype, tensors = shape.partition(":")[2], _tensors_given(call)
         device = tensors[0].device if tensors and all(each.on_cpu for each in tensors) else None

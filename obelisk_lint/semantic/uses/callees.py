@@ -38,6 +38,11 @@ def method_owner(module: Module, function: int | None) -> Class | None:
     return None if owner is None else option(module.top.value(owner), Class)
 
 
+def is_in_a_dataset(module: Module, term: int) -> bool:
+    cls = method_owner(module, module.index.function_of(term))
+    return cls is not None and inherits(module, cls, "torch.utils.data.")
+
+
 def is_forward(module: Module, function: int) -> bool:
     """Whether PyTorch runs this function when a module, or an autograd function, is called."""
     is_named = module.facts.terms[function].name == "forward"

@@ -6,15 +6,14 @@ import re
 from collections.abc import Iterator
 
 from obelisk_lint.languages.python.facts import Term
-from obelisk_lint.semantic.inference.classes import inherits
 from obelisk_lint.semantic.inference.placement import MOVING_METHODS
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.values import Built, Namespace, option
 from obelisk_lint.semantic.uses.callees import (
     external_names,
+    is_in_a_dataset,
     is_own,
     library_function,
-    method_owner,
 )
 from obelisk_lint.semantic.uses.flows import argument_of, follow
 from obelisk_lint.semantic.uses.records import FileContents
@@ -44,8 +43,8 @@ def contents_of(module: Module, call: int) -> FileContents | None:
     callees = (terms[terms[each].inputs[0]] for each in receivers if each is not None)
     if any(each.name == "load_state_dict" for each in callees):
         return None
-    is_in_a_dataset = _is_in_a_dataset(module, call) and not _WEIGHTS.search(labels)
-    if is_in_a_dataset or _DATA.search(labels):
+    is_a_sample = is_in_a_dataset(module, call) and not _WEIGHTS.search(labels)
+    if is_a_sample or _DATA.search(labels):
         return "data"
     return "bytes" if _BYTES.search(labels) else None
 
@@ -106,8 +105,3 @@ def _labels(
             parts = parts[not is_a_library : None if with_arguments else 1]
         for part in parts:
             yield from _labels(module, part, with_arguments, depth + 1)
-
-
-def _is_in_a_dataset(module: Module, call: int) -> bool:
-    cls = method_owner(module, module.index.function_of(call))
-    return cls is not None and inherits(module, cls, "torch.utils.data.")

@@ -11,7 +11,7 @@ import torch
 from torchvision import models, ops, transforms
 from torchvision.transforms import v2
 
-from obelisk_lint.atlas.packs.model import FORWARD, Delegation
+from obelisk_lint.atlas.packs.model import FORWARD, HOST_TENSOR, Delegation
 from obelisk_lint.measure.build.packs.tracer import Job, PackTracer, first_that_runs
 
 _MODES = ("eval", "train")  # a model of full size is slow in half precision on a CPU
@@ -155,6 +155,10 @@ def _trace_transforms(namespace: Any, tracer: PackTracer) -> None:
             tracer.describe(api, FORWARD, on_host=True)
     api = tracer.declare(namespace.Compose, purpose="")
     tracer.describe(api, FORWARD, runs=(Delegation(FORWARD, "transforms"),), on_host=True)
+    # Both are built on `torch.from_numpy` and `torch.as_tensor`, in transforms/functional.py.
+    for name in ("to_tensor", "pil_to_tensor"):
+        maker = getattr(namespace.functional, name)
+        tracer.declare(maker, role="function", returns=HOST_TENSOR, on_host=True)
     for name, given in _FUNCTIONAL.items():
         with tracer.attempt(f"{namespace.__name__}.functional.{name}"):
             api = tracer.function(getattr(namespace.functional, name), image, *given)
