@@ -38,14 +38,16 @@ def is_not_nvidia(context: Context) -> bool:
 @lru_cache(maxsize=1)
 def is_built_on_nvidia_tools(graph: ModuleGraph) -> bool:
     """Such a module cannot be ported name by name. Its import is the one finding that it needs."""
-    return any(
-        mention.use == "import"
-        and (found := package_imported(mention.name))
-        and found[1] in found[0].binding
-        and not (mention.guard.conditional or mention.guard.handles_failure)
-        and graph.owner(mention) is graph.top
-        for mention in graph.mentions
-    )
+    return any(graph.owner(each) is graph.top for each in binding_imports(graph))
+
+
+def binding_imports(graph: ModuleGraph) -> Iterator[Mention]:
+    """Those, under no condition, of the packages that code is written around, such as TensorRT."""
+    for mention in graph.mentions:
+        found = package_imported(mention.name) if mention.use == "import" else None
+        is_optional = mention.guard.conditional or mention.guard.handles_failure
+        if found and found[1] in found[0].binding and not is_optional:
+            yield mention
 
 
 def gates_cuda_code(

@@ -10,18 +10,22 @@ from functools import lru_cache, wraps
 from typing import TypeVar
 
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
-from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
+from obelisk_lint.checks.counterparts import result_hits
+from obelisk_lint.checks.cuda_uses import binding_imports, is_beside_a_switch, possible_backends
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
 from obelisk_lint.semantic.member import Member
 from obelisk_lint.semantic.model import Definition
-from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse, Spelling
+from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse, ResultRead, Spelling
 from obelisk_lint.source import Span
 
 _Member = TypeVar("_Member", bound=Member)
 
 _COUNTS = ("device_count", "default_generators", "is_initialized")
 _PLACING = ("torch.cuda.", "torch.Tensor.cuda", "cuda")
+_OF_STREAMS = frozenset(
+    f"torch.cuda.{name}" for name in ("current_stream", "set_stream", "stream", "Stream", "device")
+)
 _SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
 _SEED_ALL = ("torch.manual_seed", "torch.random.manual_seed")
 
@@ -42,6 +46,8 @@ class Exemption(Enum):
     COUNTERPART = "The code does this for other backends too."
     SEEDED = "`torch.manual_seed` seeds every device with the same value."
     SWITCHED = "The function has a branch for the target too, which its callers switch on."
+    BOUND_FUNCTION = "The function needs a package that is only for NVIDIA's cards."
+    RAW_STREAM = "The function hands CUDA's own stream to other code, which is reported."
     # With no target the question is what breaks, and not where a port has to decide.
     OPTIONAL = "The program runs without it."
     OTHER_BRANCHES = "Other accelerators have branches of their own."
@@ -93,6 +99,7 @@ def exemption(context: Context, use: PythonUse | Mention) -> Exemption | None:
 def _exemptions(context: Context, use: PythonUse | Mention) -> Iterator[Exemption]:
     if isinstance(use, PythonUse):
         yield from _by_purpose(context, use)
+        yield from _by_function(context, use)
     yield from _by_guard(context, use.guard)
     if context.target is None and isinstance(use, Spelling):
         yield from _of_string_with_no_target(context, use)
@@ -111,6 +118,14 @@ def _by_guard(context: Context, guard: Guard) -> Iterator[Exemption]:
     named = {rival for branch in guard.branches for rival in branch.other_backends}
     if context.target is None and named - NOT_A_RIVAL - {"rocm", "meta"}:
         yield Exemption.OTHER_BRANCHES
+
+
+def _by_function(context: Context, use: PythonUse) -> Iterator[Exemption]:
+    owner, by_owner = context.graph.owner(use), _by_owner(context)
+    if owner.kind == "function" and by_owner.binding_imports[owner]:
+        yield Exemption.BOUND_FUNCTION
+    if owner.kind == "function" and by_owner.raw_streams[owner] and use.name in _OF_STREAMS:
+        yield Exemption.RAW_STREAM
 
 
 def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
@@ -234,6 +249,11 @@ class _ByOwner:
         active = (each for each in graph.uses if isinstance(each, PythonUse) and not each.is_inert)
         self.uses = grouped(each for each in active if each.backend == "cuda")  # under any guard
         self.spellings = grouped(context.spellings)
+        self.binding_imports = grouped(binding_imports(graph))
+        reads = (hit.at for hit in result_hits(context) if hit.level == "error")
+        self.raw_streams = grouped(
+            each for each in reads if isinstance(each, ResultRead) and each.name == "cuda_stream"
+        )
         self.seeds = grouped(each for each in context.mentions if each.name in _SEED_ALL)
 
 
