@@ -56,11 +56,17 @@ def gates_cuda_code(
     """Whether a test keeps the target from an extension, or from a package that it cannot run."""
     if not all(map(is_ported, test.compiled_names)):
         return True
-    names = filterfalse(is_ported, test.gated_names)
-    packages = [found[0] for found in map(package_imported, names) if found]
-    if test.decides is not None or target == "cuda":
-        return False
-    return any(target not in (*each.works, *each.builds) for each in packages)
+    return test.decides is None and _lacks_one_of(filterfalse(is_ported, test.gated_names), target)
+
+
+def refuses_an_option(test: PythonUse, target: str | None) -> bool:
+    """Whether a refusal is for a feature that callers ask for, and whose package cannot run."""
+    return bool(truth_switches(test.guard)) and _lacks_one_of(test.gated_names, target)
+
+
+def _lacks_one_of(names: Iterable[str], target: str | None) -> bool:
+    packages = (found[0] for found in map(package_imported, names) if found)
+    return target != "cuda" and any(target not in (*p.works, *p.builds) for p in packages)
 
 
 def truth_switches(guard: Guard) -> set[Switch]:

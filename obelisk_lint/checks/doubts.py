@@ -27,7 +27,7 @@ def is_doubtful(site: Site, fault: Fault, card: Card) -> bool:
         or _is_seldom_met(site, fault)
         or _is_a_guess_at_every_call(fault)
         or _is_only_a_mask(site, fault)
-        or _is_a_librarys_bookkeeping(site, fault)
+        or _is_only_bookkeeping(site, fault)
     )
 
 
@@ -93,11 +93,12 @@ def _is_only_a_mask(site: Site, fault: Fault) -> bool:
     return is_for_bool and (site.variant_of or site).dtype is None
 
 
-def _is_a_librarys_bookkeeping(site: Site, fault: Fault) -> bool:
-    """Its flags, positions and schedules are small, so their trip to the CPU costs little."""
+def _is_only_bookkeeping(site: Site, fault: Fault) -> bool:
+    """A library's flags and schedules are small, and the caller with float64 is often a test."""
     met = site.dtypes & fault.verdict.dtypes
+    is_anothers = site.inside is not None or (site.variant_of and site.caller) is not None
     is_bookkeeping = bool(met) and met.isdisjoint(_OF_ACTIVATIONS)
-    return fault.verdict.status == "cpu-fallback" and site.inside is not None and is_bookkeeping
+    return fault.verdict.status == "cpu-fallback" and is_anothers and is_bookkeeping
 
 
 def _may_need_no_gradient(site: Site, fault: Fault) -> bool:

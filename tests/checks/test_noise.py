@@ -414,3 +414,15 @@ def test_a_librarys_own_float64_is_only_a_possible_fallback(project):
     assert graver(project, "musa") == []
     hidden = project.findings("check", ".", "--card", "musa", "--min-confidence", "possible")
     assert "card.cpu-fallback" in {each["rule"] for each in hidden}
+
+
+def test_a_callers_float64_is_only_a_possible_fallback(project):
+    source = """
+        import torch
+        def scaled(x: torch.Tensor):
+            return x / 3
+        def check(x: torch.Tensor):
+            return scaled(x.double()), x.double() / 3
+    """
+    project.write({"a.py": textwrap.dedent(source).lstrip()})
+    assert [(f["line"], f["rule"]) for f in graver(project, "musa")] == [(5, "card.cpu-fallback")]

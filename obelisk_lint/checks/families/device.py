@@ -26,6 +26,7 @@ from obelisk_lint.checks.cuda_uses import (
     mentions_of,
     name_uses,
     outcome,
+    refuses_an_option,
 )
 from obelisk_lint.checks.exemptions import (
     Exemption,
@@ -167,7 +168,8 @@ def test(context: Context) -> Iterator[Hit]:
         else:
             subject, instead = f"`{each.mention.name}()`", f"torch.{device}.is_available()"
         stops = _refuses(each, context.target)
-        if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
+        is_for_cuda_alone = not each.guard.runs_as_written(context.target)
+        if stops and (is_for_cuda_alone or refuses_an_option(each, context.target)):
             stops, spoken_for = False, spoken_for | {each.span.row}
         effect = "the program stops here" if stops else "the code written for the GPU is skipped"
         yield Hit(
@@ -220,7 +222,8 @@ def with_no_counterpart(context: Context) -> Iterator[Hit]:
         if counterpart is None:
             advice = device_module(context).advice_without(name)
             hit = _without_remedy(_namespace_hit(context, use, name, advice))
-            is_moot = name == "empty_cache" and hit.level == "warning"
+            is_skipped = not use.guard.runs_as_written(context.target)
+            is_moot = hit.level == "warning" and (is_skipped or name == "empty_cache")
             yield as_a_note(hit, "There is nothing to call in its place.") if is_moot else hit
 
 

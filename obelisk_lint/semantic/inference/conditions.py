@@ -70,6 +70,7 @@ _MIRRORED = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 _NEGATIVE = frozenset({"!=", "not in", "is not"})
 
 ON_A_CARD = negation(OnBackend(frozenset({"cpu"})))
+HAS_CUDA_CARDS = all_of(OnBackend(frozenset({"cuda"})), UNRELATED)
 
 
 def plugin_test(module: str) -> Condition | None:
@@ -175,7 +176,7 @@ def comparison(frame: Frame, term: Term, left: Value, right: Value) -> Condition
         return _version_test(_MIRRORED.get(symbol, symbol), _version_in(frame, term.inputs[0]))
     if symbol in _MIRRORED:
         counts_cards = symbol.startswith(">") and counts_cuda_devices(frame, term.inputs[0])
-        return all_of(on_backend("cuda"), UNRELATED) if counts_cards else UNRELATED
+        return HAS_CUDA_CARDS if counts_cards else UNRELATED
     if symbol in ("is", "is not"):
         is_none = negation(of_value(left)) if right == Plain("none") else UNRELATED
         return is_none if symbol == "is" else negation(is_none)

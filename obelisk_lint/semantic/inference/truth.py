@@ -7,7 +7,13 @@ from functools import reduce
 
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.guards import UNRELATED, Condition, OnVersion, all_of, any_of, negation
-from obelisk_lint.semantic.inference.conditions import by_name, of_value, plugin_test
+from obelisk_lint.semantic.inference.conditions import (
+    HAS_CUDA_CARDS,
+    by_name,
+    counts_cuda_devices,
+    of_value,
+    plugin_test,
+)
 from obelisk_lint.semantic.inference.solver import Frame, Module
 from obelisk_lint.semantic.inference.summaries import Truth
 from obelisk_lint.semantic.inference.symbolic import stores_of
@@ -106,6 +112,8 @@ def _as_written(frame: Frame, term: Term, index: int) -> Condition:
         return condition
     if term.kind == "call" and _compares_versions(frame, term):
         return OnVersion()
+    if term.kind == "call" and counts_cuda_devices(frame, index):
+        return HAS_CUDA_CARDS
     value = frame.value(index)
     # A flag that is sometimes just False is at most its condition.
     sometimes = without(value, _FALSE)
