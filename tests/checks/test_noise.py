@@ -426,3 +426,9 @@ def test_a_callers_float64_is_only_a_possible_fallback(project):
     """
     project.write({"a.py": textwrap.dedent(source).lstrip()})
     assert [(f["line"], f["rule"]) for f in graver(project, "musa")] == [(5, "card.cpu-fallback")]
+
+
+def test_a_module_that_is_gone_is_reported_where_it_is_imported(project):
+    source = "from torch._six import string_classes\nstring_classes.mro()\n"
+    project.write({"a.py": source})
+    assert [(f["line"], f["rule"]) for f in graver(project, "xpu")] == [(1, "card.missing-api")]

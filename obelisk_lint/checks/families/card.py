@@ -91,10 +91,14 @@ def cpu_fallback(context: CardContext) -> list[Hit]:
 
 @family.card_rule("card.missing-api")
 def missing_api(context: CardContext) -> Iterator[Hit]:
-    card = context.card
-    for mention in context.mentions:
+    card, imported = context.card, set[str]()
+    for mention in sorted(context.mentions, key=lambda each: each.use != "import"):
         absent = _absence(mention.name, card.torch) if card.torch else None
         if absent is None or mention.via_import or mention.guard.protects(mention.name):
+            continue
+        if mention.use == "import":
+            imported.add(absent.name)
+        elif absent.name in imported:  # the program stops there
             continue
         history = f"came in {absent.since}" if absent.since else f"is gone as of {absent.removed}"
         yield Hit(
