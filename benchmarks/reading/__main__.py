@@ -1,8 +1,5 @@
 """Holds `graph --python ENV` against what small programs dispatch inside their libraries.
 
-    python -m benchmarks.reading ENV
-    python -m benchmarks.reading --packs
-
 ENV is a virtual environment with `pip install --no-deps -r benchmarks/reading/requirements.txt`.
 The programs are run here, so this environment needs PyTorch, SciPy and torchvision. With `--packs`
 it needs the libraries that have a pack, and four small checkpoints are downloaded.
@@ -10,6 +7,7 @@ it needs the libraries that have a pack, and four small checkpoints are download
 
 from __future__ import annotations
 
+import argparse
 import ast
 import contextlib
 import io
@@ -105,8 +103,14 @@ def score(programs: dict[str, str], python: str | None) -> str:
     )
 
 
-def main(argument: str) -> None:
-    python = None if argument == "--packs" else argument
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    which = parser.add_mutually_exclusive_group(required=True)
+    which.add_argument("environment", nargs="?", metavar="ENV", help="whose libraries are read")
+    which.add_argument("--packs", action="store_true", help="score the packs instead")
+    python = parser.parse_args().environment
     if python and (environment := find_environment(python, Path.cwd())):
         sys.path += map(str, environment.site_folders)
     groups = read_toml(Path(__file__).with_name("programs.toml" if python else "packed.toml"))
@@ -115,4 +119,4 @@ def main(argument: str) -> None:
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:2] or sys.exit(__doc__))
+    main()
