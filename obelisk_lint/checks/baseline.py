@@ -17,8 +17,8 @@ from obelisk_lint.errors import ObeliskError
 from obelisk_lint.project.files import digest
 
 FORMAT = "obelisk-lint-baseline/1"
-# Where a comparison with "cuda" or "nccl" stops the program, released baselines have a warning.
-_ONCE_WARNINGS = ("device.test", "device.nccl")
+# Where one of these rules or calls stops the program, released baselines may have a warning.
+_ONCE_WARNINGS = frozenset({"device.test", "device.nccl", "torch.cuda.device_count"})
 
 
 class _Entry(NamedTuple):
@@ -97,7 +97,7 @@ class Baseline:
 def _earlier_levels(finding: Finding) -> Iterator[str]:
     """One that has become less severe, as when its callers got a guard, is still accepted."""
     yield from reversed(LEVELS[: LEVELS.index(finding.level)])
-    if finding.rule in _ONCE_WARNINGS and finding.level == "error":
+    if finding.level == "error" and not _ONCE_WARNINGS.isdisjoint((finding.rule, finding.api)):
         yield "warning"
 
 

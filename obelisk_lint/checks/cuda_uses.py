@@ -20,6 +20,8 @@ from obelisk_lint.semantic.model import ModuleGraph
 from obelisk_lint.semantic.uses.occurrences import occurrences_of
 from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse, Spelling
 
+_NVIDIA_TOOLS = ("cutlass.", "cuda.bindings.", "cuda.core.", "cuda.tile.")
+
 
 def possible_backends(context: Context) -> Iterable[Backend]:
     """The target, or with none every backend."""
@@ -38,16 +40,13 @@ def is_not_nvidia(context: Context) -> bool:
 @lru_cache(maxsize=1)
 def is_built_on_nvidia_tools(graph: ModuleGraph) -> bool:
     """Such a module cannot be ported name by name. Its import is the one finding that it needs."""
-    return any(graph.owner(each) is graph.top for each in binding_imports(graph))
-
-
-def binding_imports(graph: ModuleGraph) -> Iterator[Mention]:
-    """Those, under no condition, of the packages that code is written around, such as TensorRT."""
-    for mention in graph.mentions:
-        found = package_imported(mention.name) if mention.use == "import" else None
-        is_optional = mention.guard.conditional or mention.guard.handles_failure
-        if found and found[1] in found[0].binding and not is_optional:
-            yield mention
+    return any(
+        mention.use == "import"
+        and f"{mention.name}.".startswith(_NVIDIA_TOOLS)
+        and not (mention.guard.conditional or mention.guard.handles_failure)
+        and graph.owner(mention) is graph.top
+        for mention in graph.mentions
+    )
 
 
 def gates_cuda_code(
@@ -56,17 +55,11 @@ def gates_cuda_code(
     """Whether a test keeps the target from an extension, or from a package that it cannot run."""
     if not all(map(is_ported, test.compiled_names)):
         return True
-    return test.decides is None and _lacks_one_of(filterfalse(is_ported, test.gated_names), target)
-
-
-def refuses_an_option(test: PythonUse, target: str | None) -> bool:
-    """Whether a refusal is for a feature that callers ask for, and whose package cannot run."""
-    return bool(truth_switches(test.guard)) and _lacks_one_of(test.gated_names, target)
-
-
-def _lacks_one_of(names: Iterable[str], target: str | None) -> bool:
-    packages = (found[0] for found in map(package_imported, names) if found)
-    return target != "cuda" and any(target not in (*p.works, *p.builds) for p in packages)
+    names = filterfalse(is_ported, test.gated_names)
+    packages = [found[0] for found in map(package_imported, names) if found]
+    if test.decides is not None or target == "cuda":
+        return False
+    return any(target not in (*each.works, *each.builds) for each in packages)
 
 
 def truth_switches(guard: Guard) -> set[Switch]:

@@ -94,7 +94,7 @@ def _is_only_a_mask(site: Site, fault: Fault) -> bool:
 
 
 def _is_only_bookkeeping(site: Site, fault: Fault) -> bool:
-    """A library's flags and schedules are small, and the caller with float64 is often a test."""
+    """Only time is lost: on a library's few flags and schedules, or for one caller of many."""
     met = site.dtypes & fault.verdict.dtypes
     is_anothers = site.inside is not None or (site.variant_of and site.caller) is not None
     is_bookkeeping = bool(met) and met.isdisjoint(_OF_ACTIVATIONS)

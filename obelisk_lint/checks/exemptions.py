@@ -11,7 +11,8 @@ from typing import TypeVar
 
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.checks.counterparts import result_hits
-from obelisk_lint.checks.cuda_uses import binding_imports, is_beside_a_switch, possible_backends
+from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
+from obelisk_lint.checks.packages import package_imported
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
 from obelisk_lint.semantic.member import Member
@@ -46,7 +47,7 @@ class Exemption(Enum):
     COUNTERPART = "The code does this for other backends too."
     SEEDED = "`torch.manual_seed` seeds every device with the same value."
     SWITCHED = "The function has a branch for the target too, which its callers switch on."
-    BOUND_FUNCTION = "The function needs a package that is only for NVIDIA's cards."
+    BOUND_FILE = "The file stops earlier, at its import of a package for NVIDIA's cards."
     RAW_STREAM = "The function hands CUDA's own stream to other code, which is reported."
     # With no target the question is what breaks, and not where a port has to decide.
     OPTIONAL = "The program runs without it."
@@ -99,7 +100,7 @@ def exemption(context: Context, use: PythonUse | Mention) -> Exemption | None:
 def _exemptions(context: Context, use: PythonUse | Mention) -> Iterator[Exemption]:
     if isinstance(use, PythonUse):
         yield from _by_purpose(context, use)
-        yield from _by_function(context, use)
+        yield from _by_surroundings(context, use)
     yield from _by_guard(context, use.guard)
     if context.target is None and isinstance(use, Spelling):
         yield from _of_string_with_no_target(context, use)
@@ -120,12 +121,25 @@ def _by_guard(context: Context, guard: Guard) -> Iterator[Exemption]:
         yield Exemption.OTHER_BRANCHES
 
 
-def _by_function(context: Context, use: PythonUse) -> Iterator[Exemption]:
-    owner, by_owner = context.graph.owner(use), _by_owner(context)
-    if owner.kind == "function" and by_owner.binding_imports[owner]:
-        yield Exemption.BOUND_FUNCTION
-    if owner.kind == "function" and by_owner.raw_streams[owner] and use.name in _OF_STREAMS:
+def _by_surroundings(context: Context, use: PythonUse) -> Iterator[Exemption]:
+    """Another error, in the same file or function, says that this code is for CUDA alone."""
+    owner = context.graph.owner(use)
+    if _is_bound(context):
+        yield Exemption.BOUND_FILE
+    is_of_streams = use.name in _OF_STREAMS and owner.kind == "function"
+    if is_of_streams and _by_owner(context).raw_streams[owner]:
         yield Exemption.RAW_STREAM
+
+
+@lru_cache(maxsize=1)
+def _is_bound(context: Context) -> bool:
+    """Whether the file always imports a package that it is written around, such as TensorRT."""
+    return any(
+        (found := package_imported(each.name)) and found[1] in found[0].binding
+        for each in context.mentions
+        if each.use == "import" and context.graph.owner(each) is context.graph.top
+        if not (each.guard.conditional or each.guard.handles_failure)
+    )
 
 
 def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
@@ -249,7 +263,6 @@ class _ByOwner:
         active = (each for each in graph.uses if isinstance(each, PythonUse) and not each.is_inert)
         self.uses = grouped(each for each in active if each.backend == "cuda")  # under any guard
         self.spellings = grouped(context.spellings)
-        self.binding_imports = grouped(binding_imports(graph))
         reads = (hit.at for hit in result_hits(context) if hit.level == "error")
         self.raw_streams = grouped(
             each for each in reads if isinstance(each, ResultRead) and each.name == "cuda_stream"

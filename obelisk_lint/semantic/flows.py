@@ -99,7 +99,6 @@ def variables_in(formula: Formula, scope: Symbol) -> list[Symbol]:
 
 
 UNKNOWN_ARGUMENT: Final = Passed()
-SOME_DEVICE: Final = Argument(frozenset({"other"}))  # whichever it is, it is not None
 
 # A "use" names a definition without calling it, so that anyone may. An "escape" hands on an
 # instance, whose methods anyone may then call. A "cast" only converts one.

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from obelisk_lint.atlas.model import Argument
 from obelisk_lint.semantic.contexts import NOT_INSPECTED, Inspected, inspected_by_block
-from obelisk_lint.semantic.flows import SOME_DEVICE, UNKNOWN_ARGUMENT, Passed
+from obelisk_lint.semantic.flows import UNKNOWN_ARGUMENT, Passed
 from obelisk_lint.semantic.formulas import UNKNOWN_DTYPE, Formula, RankOf, following
 from obelisk_lint.semantic.guards import Condition
 from obelisk_lint.semantic.inference.binding import bind, summary_of
@@ -25,7 +25,6 @@ from obelisk_lint.semantic.inference.values import (
     Device,
     Flag,
     Function,
-    Instance,
     Plain,
     Tensor,
     Value,
@@ -87,20 +86,11 @@ class Passing:
     def _passed(self, value: Value, term: int | None) -> Passed | Symbol:
         variable = None if term is None else variable_at(self._module, term)
         if variable is None:
-            if value is UNKNOWN or (value == Device() and self._is_a_setting(term)):
-                return UNKNOWN_ARGUMENT
-            return self._described(value)
+            return UNKNOWN_ARGUMENT if value is UNKNOWN else self._described(value)
         tensor = option(value, Tensor)
         if tensor and tensor.dtype and not tensor.follows:
             return replace(_in_full(variable), dtype=following(tensor.dtype))
         return variable
-
-    def _is_a_setting(self, term: int | None) -> bool:
-        """Only its name says that `args.device` is a device, and it may well be None."""
-        read = None if term is None else self._terms[self._module.index.origin(term)]
-        if read is None or read.kind != "attribute":
-            return read is None
-        return type(self._module.top.value(read.inputs[0])) not in (Tensor, Instance)
 
 
 def known_formula(value: Value) -> Formula | None:
@@ -149,7 +139,7 @@ def _option(value: Value) -> Argument | Condition | None:
     if type(value) is Tensor:
         return TENSOR_ARGUMENT if value.sure else None
     if type(value) is not Plain:
-        return SOME_DEVICE if type(value) is Device else None
+        return None
     constant = value.constant
     is_telling = (
         len(constant) <= _LONGEST_OPTION

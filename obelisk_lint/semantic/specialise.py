@@ -19,7 +19,6 @@ from obelisk_lint.semantic import evaluation
 from obelisk_lint.semantic.flows import (
     EVERYWHERE,
     NO_ARRIVALS,
-    SOME_DEVICE,
     UNKNOWN_ARRIVALS,
     Access,
     Arrivals,
@@ -160,8 +159,6 @@ def _takes(switch: Switch, value: object) -> Condition | bool:
     """When an argument leads into the branch. True is "it may"."""
     if isinstance(value, Condition) and switch.equals is None:
         return value if switch.outcome else negation(value)
-    if value == SOME_DEVICE and switch.equals in (None, (None,)):
-        return (switch.equals is None) == switch.outcome
     if not isinstance(value, Argument) or not value.exact:
         return True
     constant = value.constants[0]

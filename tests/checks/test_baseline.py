@@ -125,11 +125,22 @@ def test_bad_flags(project, flags, cause):
     assert (code, cause in err) == (2, True)
 
 
-def test_a_refusal_that_a_release_took_for_a_warning_is_still_known(project):
-    entry = {"path": "a.py", "card": "", "rule": "device.test", "level": "warning"}
-    entry |= {"cause": "device.test", "code": "4316f3f0598c965c", "count": 1}
+@pytest.mark.parametrize(
+    ("source", "rule", "code"),
+    [
+        ("def a(q):\n    assert q.device.type == 'cuda'\n", "device.test", "4316f3f0598c965c"),
+        (
+            "import torch\nassert torch.cuda.device_count() > 0",
+            "device.namespace",
+            "25d5134b729d7853",
+        ),
+    ],
+)
+def test_a_refusal_that_a_release_took_for_a_warning_is_still_known(project, source, rule, code):
+    entry = {"path": "a.py", "card": "", "rule": rule, "level": "warning"}
+    entry |= {"cause": rule, "code": code, "count": 1}
     known = json.dumps({"format": "obelisk-lint-baseline/1", "findings": [entry]})
-    project.write({"a.py": "def a(q):\n    assert q.device.type == 'cuda'\n", "known.json": known})
+    project.write({"a.py": source, "known.json": known})
     command = "inspect", ".", "--target", "musa"
     assert [each["level"] for each in project.findings(*command)] == ["error"]
     assert project.findings(*command, "--baseline", "known.json") == []

@@ -432,3 +432,26 @@ def test_a_module_that_is_gone_is_reported_where_it_is_imported(project):
     source = "from torch._six import string_classes\nstring_classes.mro()\n"
     project.write({"a.py": source})
     assert [(f["line"], f["rule"]) for f in graver(project, "xpu")] == [(1, "card.missing-api")]
+
+
+def test_an_import_in_one_function_does_not_speak_for_another(project):
+    source = (
+        "import torch\ndef f():\n    from torch import solve\ndef g(a):\n    torch.solve(a, a)\n"
+    )
+    project.write({"a.py": source})
+    assert [each["line"] for each in graver(project, "xpu")] == [3, 5]
+
+
+@pytest.mark.parametrize(
+    "line", ["assert torch.cuda.device_count()", "assert torch.cuda.device_count() > 0"]
+)
+def test_a_count_of_cards_that_stops_the_program_is_an_error(project, line):
+    project.write({"a.py": f"import torch\n{line}\n"})
+    assert [f["level"] for f in project.findings("inspect", ".", "--target", "musa")] == ["error"]
+
+
+def test_a_figure_of_memory_that_is_tested_keeps_its_own_finding(project):
+    shown = "print(torch.cuda.memory_allocated())\n" * 3
+    waiting = "while torch.cuda.memory_allocated() < 8e9:\n    pass\n"
+    project.write({"a.py": f"import torch\n{shown}{waiting}"})
+    assert [f["line"] for f in project.findings("inspect", ".", "--target", "musa")] == [2, 5]

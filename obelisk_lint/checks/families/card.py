@@ -96,9 +96,9 @@ def missing_api(context: CardContext) -> Iterator[Hit]:
         absent = _absence(mention.name, card.torch) if card.torch else None
         if absent is None or mention.via_import or mention.guard.protects(mention.name):
             continue
-        if mention.use == "import":
-            imported.add(absent.name)
-        elif absent.name in imported:  # the program stops there
+        if mention.use == "import" and context.graph.owner(mention) is context.graph.top:
+            imported.update(() if mention.guard.conditional else [absent.name])
+        elif absent.name in imported and mention.use != "import":  # the program stops there
             continue
         history = f"came in {absent.since}" if absent.since else f"is gone as of {absent.removed}"
         yield Hit(

@@ -14,7 +14,7 @@ from obelisk_lint.backends.model import Releases
 from obelisk_lint.base.resources import data_folder
 from obelisk_lint.cards import Card, load_card
 from obelisk_lint.cards.store import release, stack_names
-from obelisk_lint.checks.cuda_uses import is_built_on_nvidia_tools, possible_backends
+from obelisk_lint.checks.cuda_uses import possible_backends
 from obelisk_lint.checks.least_torch import Shortfall, shortfall
 from obelisk_lint.checks.model import Level
 from obelisk_lint.checks.packages import (
@@ -107,11 +107,9 @@ def _import_hit(
         message = f"{problem} The import is optional." if is_optional else problem
         title = f"{module} is not available everywhere"
         return Hit(mention, message, level="note", title=title, advice=package.instead)
-    is_bound = module in package.binding and is_built_on_nvidia_tools(context.graph)
-    rest = " The file is written for it, so its other uses of CUDA are not listed." * is_bound
     return Hit(
         mention,
-        f"{problem} It is imported unconditionally.{rest}",
+        f"{problem} It is imported unconditionally.",
         title=f"{module} needs CUDA",
         remedy="none",
         advice=f"{package.instead} To keep it for CUDA, import it under `try` or a test.",

@@ -26,7 +26,6 @@ from obelisk_lint.checks.cuda_uses import (
     mentions_of,
     name_uses,
     outcome,
-    refuses_an_option,
 )
 from obelisk_lint.checks.exemptions import (
     Exemption,
@@ -53,7 +52,6 @@ _SETTING_UP = ("torch.backends.cuda", "torch.backends.cudnn", "torch.load")
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
 # Its warnings are of calls that do no harm, which must not hide a crash on their line.
 _OVER_NAMESPACE = Handling(errors_outrank=("device.namespace",))
-_ROUTINE = ("torch.cuda.empty_cache", *MEMORY_FIGURES)  # no place of theirs needs its own decision
 
 
 @family.rule("device.cuda-call")
@@ -168,8 +166,7 @@ def test(context: Context) -> Iterator[Hit]:
         else:
             subject, instead = f"`{each.mention.name}()`", f"torch.{device}.is_available()"
         stops = _refuses(each, context.target)
-        is_for_cuda_alone = not each.guard.runs_as_written(context.target)
-        if stops and (is_for_cuda_alone or refuses_an_option(each, context.target)):
+        if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
             stops, spoken_for = False, spoken_for | {each.span.row}
         effect = "the program stops here" if stops else "the code written for the GPU is skipped"
         yield Hit(
@@ -222,8 +219,7 @@ def with_no_counterpart(context: Context) -> Iterator[Hit]:
         if counterpart is None:
             advice = device_module(context).advice_without(name)
             hit = _without_remedy(_namespace_hit(context, use, name, advice))
-            is_skipped = not use.guard.runs_as_written(context.target)
-            is_moot = hit.level == "warning" and (is_skipped or name == "empty_cache")
+            is_moot = name == "empty_cache" and hit.level == "warning"
             yield as_a_note(hit, "There is nothing to call in its place.") if is_moot else hit
 
 
@@ -255,9 +251,13 @@ def _namespace_hit(context: Context, use: NameUse, name: str, advice: str) -> Hi
     elif use.guard.runs_as_written(context.target) and is_harmless(use.name):
         effect = "does nothing" if name in DO_NOTHING else "reports nothing but zeros"
         level, what = mild, f"{effect} on {context.backend.title}."
+        if context.target and use.decides == "raise":
+            level, what = "error", f"{what} The program stops here."
     api = use.mention.name
     hit = Hit(use, f"`{api}` {what}", api=api, level=level, remedy="rewrite", advice=advice)
-    return replace(hit, is_routine=level == "warning" and use.name.startswith(_ROUTINE))
+    is_only_shown = use.name.startswith(MEMORY_FIGURES) and not use.mention.is_operand
+    is_routine = level == "warning" and (is_only_shown or name == "empty_cache")
+    return replace(hit, is_routine=is_routine)
 
 
 @family.rule("device.typed-tensor")

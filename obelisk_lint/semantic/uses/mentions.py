@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from obelisk_lint.backends import targets
+from obelisk_lint.backends.names import MEMORY_FIGURES
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.inference.classes import computes_with_tensors
@@ -89,6 +90,12 @@ def is_compared(module: Module, value: int) -> bool:
     uses = follow(module, value, lambda holder, user: False).uses
     kinds = (module.facts.terms[user].kind for _, user in uses)
     return any(kind in ("compare", "attribute", "subscript") for kind in kinds)
+
+
+def _is_weighed(module: Module, figure: int) -> bool:
+    """Whether a number, or one that is computed from it, is compared."""
+    uses = follow(module, figure, lambda holder, user: user.kind == "binary").uses
+    return any(module.facts.terms[user].kind == "compare" for _, user in uses)
 
 
 def _is_only_tested(module: Module, cls: int) -> bool:
@@ -200,6 +207,8 @@ class _MentionFinder:
             )
         elif call is None and name.startswith("torch.cuda.") and name.endswith("Tensor"):
             mention.is_operand = not _is_only_tested(self._module, index)
+        elif call is not None and name.startswith(MEMORY_FIGURES):
+            mention.is_operand = _is_weighed(self._module, call)
         elif name.startswith("torch.float8"):
             mention.is_operand = is_operand(self._module, index)
         elif call is not None and name in ("torch.load", "torch.jit.load"):

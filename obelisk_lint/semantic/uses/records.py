@@ -58,7 +58,7 @@ class Mention(Member):
     via_import: bool = False  # spelled with a name that an import, or a variable, stands for
     is_keyed: bool = False  # the value in `{"cuda": value}`, where only the key can be at fault
     compared_at: tuple[Span, ...] = ()  # for what a device says of itself, such as its capability
-    is_operand: bool = True  # of a dtype, class or version: it is acted on, not just looked at
+    is_operand: bool = True  # of a dtype, class, version or figure: it is more than looked at
     loads: FileContents | None = None  # for `torch.load`
 
     __reduce__ = by_position
