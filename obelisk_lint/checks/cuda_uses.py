@@ -40,13 +40,13 @@ def is_not_nvidia(context: Context) -> bool:
 @lru_cache(maxsize=1)
 def is_built_on_nvidia_tools(graph: ModuleGraph) -> bool:
     """Such a module cannot be ported name by name. Its import is the one finding that it needs."""
-    return any(
-        mention.use == "import"
-        and f"{mention.name}.".startswith(_NVIDIA_TOOLS)
-        and not (mention.guard.conditional or mention.guard.handles_failure)
-        and graph.owner(mention) is graph.top
-        for mention in graph.mentions
-    )
+    return any(f"{each.name}.".startswith(_NVIDIA_TOOLS) for each in sure_imports(graph))
+
+
+def sure_imports(graph: ModuleGraph) -> Iterator[Mention]:
+    """Those at the top of a file that always run, and stop the program if they fail."""
+    imports = (m for m in graph.mentions if m.use == "import" and graph.owner(m) is graph.top)
+    return (each for each in imports if not (each.guard.conditional or each.guard.handles_failure))
 
 
 def gates_cuda_code(

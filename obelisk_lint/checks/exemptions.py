@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.checks.counterparts import result_hits
-from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
+from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends, sure_imports
 from obelisk_lint.checks.packages import package_imported
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
@@ -134,12 +134,8 @@ def _by_surroundings(context: Context, use: PythonUse) -> Iterator[Exemption]:
 @lru_cache(maxsize=1)
 def _is_bound(context: Context) -> bool:
     """Whether the file always imports a package that it is written around, such as TensorRT."""
-    return any(
-        (found := package_imported(each.name)) and found[1] in found[0].binding
-        for each in context.mentions
-        if each.use == "import" and context.graph.owner(each) is context.graph.top
-        if not (each.guard.conditional or each.guard.handles_failure)
-    )
+    imported = filter(None, (package_imported(each.name) for each in sure_imports(context.graph)))
+    return any(module in package.binding for package, module in imported)
 
 
 def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:

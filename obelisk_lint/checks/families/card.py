@@ -13,6 +13,7 @@ from obelisk_lint.base.resources import data_folder
 from obelisk_lint.cards import Card, Status, Verdict, newer_stack, newer_stacks
 from obelisk_lint.cards.conditions import in_words
 from obelisk_lint.checks.advice import advise
+from obelisk_lint.checks.cuda_uses import sure_imports
 from obelisk_lint.checks.doubts import candidates_at, is_doubtful, needs_no_float64
 from obelisk_lint.checks.exemptions import as_a_note
 from obelisk_lint.checks.faults import Fault, is_lifted
@@ -91,14 +92,15 @@ def cpu_fallback(context: CardContext) -> list[Hit]:
 
 @family.card_rule("card.missing-api")
 def missing_api(context: CardContext) -> Iterator[Hit]:
-    card, imported = context.card, set[str]()
-    for mention in sorted(context.mentions, key=lambda each: each.use != "import"):
-        absent = _absence(mention.name, card.torch) if card.torch else None
+    card = context.card
+    if not card.torch:
+        return
+    imported = {_absence(each.name, card.torch) for each in sure_imports(context.graph)}
+    for mention in context.mentions:
+        absent = _absence(mention.name, card.torch)
         if absent is None or mention.via_import or mention.guard.protects(mention.name):
             continue
-        if mention.use == "import" and context.graph.owner(mention) is context.graph.top:
-            imported.update(() if mention.guard.conditional else [absent.name])
-        elif absent.name in imported and mention.use != "import":  # the program stops there
+        if absent in imported and mention.use != "import":  # the program stops there
             continue
         history = f"came in {absent.since}" if absent.since else f"is gone as of {absent.removed}"
         yield Hit(
