@@ -133,7 +133,7 @@ def outcome(context: Context, guard: Guard, failure: str) -> tuple[Level, str]:
     if not guard.runs_as_written(context.target):
         return "warning", f"is skipped on {where}, as it is behind a test for CUDA."
     if guard.handles_failure:
-        return "warning", f"{failure} on {where}, and the exception is swallowed."
+        return "warning", f"{failure} on {where}, in a `try` block that may hide the error."
     return "error", f"{failure} on {where}."
 
 

@@ -455,3 +455,10 @@ def test_a_figure_of_memory_that_is_tested_keeps_its_own_finding(project):
     waiting = "while torch.cuda.memory_allocated() < 8e9:\n    pass\n"
     project.write({"a.py": f"import torch\n{shown}{waiting}"})
     assert [f["line"] for f in project.findings("inspect", ".", "--target", "musa")] == [2, 5]
+
+
+def test_a_string_set_under_try_is_not_said_to_be_caught_where_it_is_used(project):
+    chosen = "try:\n    import foo\n    device = 'cuda'\nexcept Exception:\n    device = 'cpu'\n"
+    project.write({"a.py": f"import torch\n{chosen}torch.zeros(3).to(device)\n"})
+    (found,) = project.findings("inspect", ".", "--target", "musa")
+    assert found["message"].endswith("in a `try` block that may hide the error.")
