@@ -46,7 +46,7 @@ def is_built_on_nvidia_tools(graph: ModuleGraph) -> bool:
 def sure_imports(graph: ModuleGraph) -> Iterator[Mention]:
     """Those at the top of a file that always run, and stop the program if they fail."""
     imports = (m for m in graph.mentions if m.use == "import" and graph.owner(m) is graph.top)
-    return (each for each in imports if not (each.guard.conditional or each.guard.handles_failure))
+    return (each for each in imports if not each.guard.is_optional)
 
 
 def gates_cuda_code(

@@ -96,7 +96,8 @@ def _is_only_a_mask(site: Site, fault: Fault) -> bool:
 def _is_only_bookkeeping(site: Site, fault: Fault) -> bool:
     """Only time is lost: on a library's few flags and schedules, or for one caller of many."""
     met = site.dtypes & fault.verdict.dtypes
-    is_anothers = site.inside is not None or (site.variant_of and site.caller) is not None
+    is_for_a_caller = site.variant_of is not None and site.caller is not None
+    is_anothers = site.inside is not None or is_for_a_caller
     is_bookkeeping = bool(met) and met.isdisjoint(_OF_ACTIVATIONS)
     return fault.verdict.status == "cpu-fallback" and is_anothers and is_bookkeeping
 

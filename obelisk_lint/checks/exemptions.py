@@ -127,8 +127,15 @@ def _by_surroundings(context: Context, use: PythonUse) -> Iterator[Exemption]:
     if _is_bound(context):
         yield Exemption.BOUND_FILE
     is_of_streams = use.name in _OF_STREAMS and owner.kind == "function"
-    if is_of_streams and _by_owner(context).raw_streams[owner]:
+    if is_of_streams and owner in _owners_of_raw_streams(context):
         yield Exemption.RAW_STREAM
+
+
+@lru_cache(maxsize=1)
+def _owners_of_raw_streams(context: Context) -> set[Definition]:
+    failing = (hit.at for hit in result_hits(context) if hit.level == "error")
+    reads = (each for each in failing if isinstance(each, ResultRead))
+    return {context.graph.owner(each) for each in reads if each.name == "cuda_stream"}
 
 
 @lru_cache(maxsize=1)
@@ -259,10 +266,6 @@ class _ByOwner:
         active = (each for each in graph.uses if isinstance(each, PythonUse) and not each.is_inert)
         self.uses = grouped(each for each in active if each.backend == "cuda")  # under any guard
         self.spellings = grouped(context.spellings)
-        reads = (hit.at for hit in result_hits(context) if hit.level == "error")
-        self.raw_streams = grouped(
-            each for each in reads if isinstance(each, ResultRead) and each.name == "cuda_stream"
-        )
         self.seeds = grouped(each for each in context.mentions if each.name in _SEED_ALL)
 
 

@@ -259,6 +259,11 @@ class Guard(NamedTuple):
         """Whether a name or a package that is missing here is caught."""
         return not self.catches.isdisjoint(_LOOKUP_ERRORS)
 
+    @property
+    def is_optional(self) -> bool:
+        """Whether the program may go on without this code: it is in a branch, or under `try`."""
+        return self.conditional or self.handles_failure
+
     def protects(self, name: str) -> bool:
         """Whether the code copes with PyTorch not having this name."""
         if self.handles_failure:

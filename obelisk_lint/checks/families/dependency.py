@@ -84,7 +84,7 @@ def _imported_by(mention: Mention) -> list[str]:
 
 def _is_optional(context: Context, mention: Mention) -> bool:
     is_deferred = context.graph.owner(mention).kind == "function" and not mention.guard.always_runs
-    return mention.guard.conditional or mention.guard.handles_failure or is_deferred
+    return mention.guard.is_optional or is_deferred
 
 
 def _import_hit(

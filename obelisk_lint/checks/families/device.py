@@ -421,9 +421,7 @@ def plugin_import(context: Context) -> Iterator[Hit]:
         if use.kind != "import" or package not in backends()[use.backend].packages:
             continue
         guard, is_on_top = use.guard, context.graph.owner(use).kind == "module"
-        is_certain = not (guard.conditional or guard.handles_failure) and guard.admits(
-            context.target
-        )
+        is_certain = not guard.is_optional and guard.admits(context.target)
         if is_on_top and is_certain and package not in seen:
             seen.add(package)
             is_own = use.backend == context.target

@@ -107,7 +107,7 @@ def _loads(module: Module, extension: Extension) -> Iterator[ExtensionImport]:
 def _import(module: Module, term: Term) -> ExtensionImport:
     guard = guards_of(module)[term.block]
     is_deferred = module.symbols.scopes[term.block].name != TOP
-    is_optional = guard.conditional or guard.handles_failure or is_deferred
+    is_optional = guard.is_optional or is_deferred
     return ExtensionImport(_place(module, term), module.name, is_optional)
 
 
