@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 from obelisk_lint.backends.names import accelerators
 
@@ -24,6 +24,7 @@ def _pattern() -> re.Pattern[str]:
     return re.compile("|".join(groups))
 
 
+@lru_cache(maxsize=4096)  # a file repeats its strings, and an editor asks again at each key
 def backend_spelled(text: str) -> str | None:
     """The backend of a string such as `cuda:0`, `nccl` or `torch.cuda.FloatTensor`."""
     found = _pattern().fullmatch(text)

@@ -98,8 +98,8 @@ def words_in(
             continue
         with suppress(UnreadableError):
             found[path] = stamp, imported_words(path, workspace.read(Path(path)))
-    if found != known:
-        kept.put(_WORDS, found)
+    if not found.items() <= known.items():
+        kept.put(_WORDS, known | found)
     return {path: words for path, (_, words) in found.items()}
 
 

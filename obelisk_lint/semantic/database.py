@@ -352,9 +352,10 @@ class Database:
 
     def _callers_of(self, named: Sequence[str], members: set[str]) -> set[str]:
         """At least those that have not been analysed as they are."""
-        if all(map(self._has_graph, members.difference(named))):
+        others = members.difference(named)
+        if all(map(self._has_graph, others)):
             return set()
-        words = words_in(members, self.workspace.overlay, self.cache)
+        words = words_in(others, self.workspace.overlay, self.cache)
         return possible_callers(filter(members.__contains__, named), words, self.project.root)
 
     def _analyse(self, paths: Sequence[str], chores: Iterable[Chore]) -> None:

@@ -10,6 +10,7 @@ import re
 from bisect import bisect_right
 from collections.abc import Iterator, Mapping, Sequence, Set
 from itertools import accumulate
+from operator import ne
 from typing import NamedTuple
 
 import libcst as cst
@@ -114,6 +115,7 @@ class ReusingVisitor(StatementVisitor):
     def _copy(self, kept: KeptBody, own: range, number: Mapping[int, int]) -> None:
         earlier, blocks, shift = self._earlier, kept.body.blocks, kept.shift
         block_shift, number_of, defined = self.block - blocks.start, number.__getitem__, []
+        has_moved = shift or block_shift or any(map(ne, number, number.values()))
         for index, term in zip(own, earlier.terms[own.start : own.stop], strict=True):
             kind, inputs = term.kind, term.inputs
             if kind == "captured" and inputs[0] not in own:  # it is settled when the module closes
@@ -121,8 +123,12 @@ class ReusingVisitor(StatementVisitor):
                 kind, inputs = "merge", ()
             elif kind in ("function", "class"):
                 defined.append(index)
-            place = term.start + shift, term.end + shift, term.block + block_shift
-            self.terms.append(Term(kind, term.name, tuple(map(number_of, inputs)), *place))
+            if has_moved or kind != term.kind:
+                start, end, block = term.start + shift, term.end + shift, term.block + block_shift
+                inputs = inputs and tuple(map(number_of, inputs))
+                self.terms.append(Term(kind, term.name, inputs, start, end, block))
+            else:
+                self.terms.append(term)
         self.blocks += [
             Block(block.kind, block.parent + block_shift, tuple(map(number_of, block.terms)))
             for block in earlier.blocks[blocks.start + 1 : blocks.stop]

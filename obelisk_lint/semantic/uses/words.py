@@ -63,9 +63,10 @@ class _WordFinder:
         """The name is taken wherever it stands, so that reads and writes change together."""
         names, text = self._backend.visible_devices, self._module.source.text
         command = re.compile(rf"\b({'|'.join(names)})=\S* +(\w+=\S* +)*{_PROGRAM}")
-        for index, term in enumerate(self._terms):
-            is_text = term.kind in ("str", "format")
-            if term.name in self._backend.variable_names and (
+        variables = self._backend.variable_names
+        for index, term in self._module.index.of_kind("str", "format", "keyword"):
+            is_text = term.kind != "keyword"
+            if term.name in variables and (
                 self._fills_a_table(index) or (is_text and not self._is_only_shown(index))
             ):
                 yield self._use("selector", "CUDA_VISIBLE_DEVICES", term)
