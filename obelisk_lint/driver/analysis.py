@@ -25,6 +25,7 @@ from obelisk_lint.checks.repeats import fold_repeats
 from obelisk_lint.checks.triage import Triage, decisive_rules
 from obelisk_lint.driver.checker import Checker
 from obelisk_lint.driver.projects import Options, environments_of, in_each_project
+from obelisk_lint.driver.unused import excusing_unused
 from obelisk_lint.errors import ObeliskError
 from obelisk_lint.project.files import absolute, display_path
 from obelisk_lint.project.pool import Chore
@@ -81,7 +82,8 @@ def check(
         found = checker.results(database, own, [read_inputs, *chores, environments])
         if runs is not None:
             runs.read_sites(database, own)
-        return found
+        # A trace or an entry point says what runs, which is better than a search for names.
+        return found if runs or reach else excusing_unused(database, found)
 
     checked = in_each_project(files, options, check_project)
     (baseline, triage), cards = read_inputs(), checker.cards

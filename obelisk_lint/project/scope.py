@@ -5,10 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from obelisk_lint.project.cache import Cache, CacheMissError
 from obelisk_lint.project.discovery import is_skipped
@@ -25,6 +26,8 @@ _WORD = re.compile(rb"[\w\x80-\xff]+")
 _FROM = re.compile(rb"\A(from +[\w.]+) +import +(?:\([\w\s,]*|[\w ,]*)")
 _SUBMODULE = re.compile(rb"\.[\w\x80-\xff]+")
 _RELATIVE = re.compile(rb"""(?:from[ \t]*|import_module\(\s*\\?['"])(\.+)""")
+
+_T = TypeVar("_T")
 
 
 def by_project(files: Iterable[Path], named: Sequence[str]) -> dict[Path, list[Path]]:
@@ -88,19 +91,33 @@ def words_in(
     paths: Iterable[str], overlay: Mapping[str, bytes], kept: Cache
 ) -> dict[str, frozenset[str]]:
     """The `imported_words` of each file. One that has not changed is not read again."""
-    workspace, known, found = Workspace(overlay), {}, {}
+    workspace = Workspace(overlay)
+
+    def read(changed: Sequence[str]) -> Iterator[tuple[str, frozenset[str]]]:
+        for path in changed:
+            with suppress(UnreadableError):
+                yield path, imported_words(path, workspace.read(Path(path)))
+
+    return kept_by_stamp(kept, _WORDS, paths, overlay, read)
+
+
+def kept_by_stamp(
+    kept: Cache,
+    entry: str,
+    paths: Iterable[str],
+    overlay: Mapping[str, bytes],
+    read: Callable[[Sequence[str]], Iterable[tuple[str, _T]]],
+) -> dict[str, _T]:
+    """What `read` gives for each file. It gets only those that have changed since it last did."""
+    workspace, known = Workspace(overlay), {}
     with suppress(CacheMissError):
-        known = kept.get(_WORDS)
-    for path in paths:
-        stamp = workspace.stamp(path)
-        if stamp is not None and path in known and known[path][0] == stamp:
-            found[path] = known[path]
-            continue
-        with suppress(UnreadableError):
-            found[path] = stamp, imported_words(path, workspace.read(Path(path)))
-    if not found.items() <= known.items():
-        kept.put(_WORDS, known | found)
-    return {path: words for path, (_, words) in found.items()}
+        known = kept.get(entry)
+    stamps = {path: workspace.stamp(path) for path in paths}
+    found = {p: known[p][1] for p, stamp in stamps.items() if p in known and known[p][0] == stamp}
+    new = dict(read(sorted(stamps.keys() - found.keys())))
+    if lasting := {path: (stamps[path], each) for path, each in new.items() if stamps[path]}:
+        kept.put(entry, known | lasting)
+    return found | new
 
 
 def imported_words(path: str, data: bytes) -> frozenset[str]:

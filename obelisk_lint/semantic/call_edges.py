@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from obelisk_lint.languages.python.facts import Term, TermKind
 from obelisk_lint.project.imports import PACKAGE_FILE
-from obelisk_lint.semantic.contexts import is_main_test
 from obelisk_lint.semantic.flows import (
     BACKENDS,
     UNGUARDED_ACCESS,
@@ -89,7 +88,7 @@ def flows_of(
 
 def _nodes(module: Module, passing: Passing) -> dict[Symbol, Node]:
     facts, symbols = module.facts, module.symbols
-    is_a_script = any(b.kind == "then" and is_main_test(module, b.terms[0]) for b in facts.blocks)
+    is_a_script = any(map(module.index.is_main_test, module.index.tests))
     shims = shim_imports(module)
     around = NO_SHIMS if is_a_script else shims.at_start()
     top = Node("module", is_open=is_a_script, package_shims=around, own_shims=shims.at_end())
@@ -358,7 +357,7 @@ def _unconditional_blocks(module: Module) -> list[bool]:
     for block in module.facts.blocks[1:]:
         is_chosen = block.kind in ("then", "else") and not (
             block.terms[0] in module.index.tests_that_raise
-            or is_main_test(module, block.terms[0])
+            or module.index.is_main_test(block.terms[0])
             or module.facts.terms[block.terms[0]].name == "TYPE_CHECKING"
         )
         is_a_function = (

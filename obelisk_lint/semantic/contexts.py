@@ -137,13 +137,6 @@ def _inspected_by(module: Module, test: int) -> Inspected:
     return Inspected(bool(names & _ABOUT_DTYPE), bool(names & _ABOUT_RANK), frozenset(variables))
 
 
-def is_main_test(module: Module, test: int) -> bool:
-    term = module.facts.terms[test]
-    if term.kind != "compare" or term.name != "==":
-        return False
-    return {module.facts.terms[side].name for side in term.inputs} == {"__name__", "__main__"}
-
-
 def stops_without_cuda(module: Module, test: int) -> bool:
     """As `assert x.is_cuda` does, and `assert not x.is_cuda` does not."""
     outcome, condition = module.index.tests_that_raise.get(test), _condition(module, test)

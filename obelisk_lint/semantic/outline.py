@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.project.imports import PACKAGE_FILE
-from obelisk_lint.semantic.contexts import is_main_test
 from obelisk_lint.semantic.inference.binding import runs_as
 from obelisk_lint.semantic.inference.classes import bases_of, class_at
 from obelisk_lint.semantic.inference.hooks import is_a_hook, is_held
@@ -73,7 +72,7 @@ class _Outliner:
             owner = self._owners[block.parent]
             if block.kind in ("function", "class"):
                 owner = self._define(block.terms[0], owner)
-            elif block.kind == "then" and is_main_test(module, block.terms[0]):
+            elif block.kind == "then" and module.index.is_main_test(block.terms[0]):
                 owner = self._scope(MAIN, None)
             self._owners.append(owner)
         for index, term in enumerate(module.facts.terms):

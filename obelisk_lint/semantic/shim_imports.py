@@ -17,7 +17,6 @@ from obelisk_lint.backends.shims import known_shims
 from obelisk_lint.frameworks.accelerators import MARKER, token_for
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.project.imports import PACKAGE_FILE
-from obelisk_lint.semantic.contexts import is_main_test
 from obelisk_lint.semantic.guards import Stack
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.summaries import FindImport, ImportsShims
@@ -117,7 +116,7 @@ class ShimImports:
 
     def _is_main(self, number: int) -> bool:
         block = self._blocks[number]
-        return block.kind == "then" and is_main_test(self._module, block.terms[0])
+        return block.kind == "then" and self._module.index.is_main_test(block.terms[0])
 
     def _note(self, term: Term, shims: frozenset[str]) -> None:
         for backend, tokens in shims_by_backend().items() if shims else ():

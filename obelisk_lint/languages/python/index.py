@@ -11,6 +11,7 @@ from obelisk_lint.languages.python.facts import Facts, ParameterFacts, Term, Ter
 
 _VARIABLES = frozenset({"merge", "captured", "narrowed"})
 _LONGEST_CHAIN = 100
+_MAIN_TEST = frozenset({"__name__", "__main__"})
 
 
 class FactsIndex:
@@ -166,6 +167,11 @@ class FactsIndex:
                 return True
             block = self._facts.blocks[block.parent]
         return False
+
+    def is_main_test(self, test: int) -> bool:
+        terms = self._facts.terms
+        is_equality = terms[test].matches("compare", "==")
+        return is_equality and {terms[i].name for i in terms[test].inputs} == _MAIN_TEST
 
     def calls_of(self, callee: int) -> Iterator[int]:
         terms = self._facts.terms

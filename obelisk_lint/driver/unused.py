@@ -1,0 +1,37 @@
+"""Lowers the findings in code that nothing in an application uses to notes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+
+from obelisk_lint.checks import Finding, ModuleResult
+from obelisk_lint.checks.selection import family_of
+from obelisk_lint.semantic.database import Database
+from obelisk_lint.semantic.unused import Unused, unused_in
+
+_OF_THE_TEXT = ("source", "suppression")  # these hold whether or not the code runs
+
+
+def excusing_unused(
+    database: Database, results: Mapping[Path, ModuleResult]
+) -> dict[Path, ModuleResult]:
+    at_fault = (path for path, each in results.items() if any(map(_is_of_a_run, each.findings)))
+    excused = dict(results)
+    for path, unused in unused_in(database, at_fault).items():
+        findings = tuple(_excused(each, unused) for each in results[path].findings)
+        excused[path] = results[path]._replace(findings=findings)
+    return excused
+
+
+def _is_of_a_run(finding: Finding) -> bool:
+    return finding.level != "note" and family_of(finding.rule) not in _OF_THE_TEXT
+
+
+def _excused(finding: Finding, unused: Unused) -> Finding:
+    for name, spans in unused.items() if _is_of_a_run(finding) else ():
+        if any(span[:2] <= finding.span[:2] < span[2:4] for span in spans):
+            message = f"{finding.message} Nothing in the project uses `{name}`."
+            return replace(finding, level="note", message=message)
+    return finding

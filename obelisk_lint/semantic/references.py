@@ -1,0 +1,177 @@
+"""The names by which one file may reach definitions, in itself and in other files.
+
+No value is inferred. An import that is not followed, as after a change of `sys.path`, must not
+make its target look unused, so a name stands for every definition that has it.
+"""
+
+from __future__ import annotations
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Set
+from functools import cached_property
+from typing import NamedTuple
+
+from obelisk_lint.languages.python.facts import Term
+from obelisk_lint.project.imports import PACKAGE_FILE
+from obelisk_lint.semantic.sources import Parsed
+from obelisk_lint.source import Span
+
+ALWAYS = ""  # in place of a definition's name: code that is taken to run
+
+_WORD = re.compile(r"\w+")
+_REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec"})
+_FOUND_BY_NAME = ("test", "Test", "__")  # by pytest, and by Python
+
+
+class References(NamedTuple):
+    """Of one file. The keys are its top-level definitions, and `ALWAYS`."""
+
+    foreign: Mapping[str, Set[str]]  # the names that each may take from any file
+    own: Mapping[str, Set[str]] = {}  # this file's definitions that each uses
+    bodies: Mapping[str, list[Span]] = {}  # what runs only if the definition is used
+    imported: Set[str] = frozenset()  # the dotted names that may be modules, as written
+    searched: Set[str] = frozenset()  # the modules in which it may look up a computed name
+    is_a_script: bool = False
+
+
+def references_in_text(text: str) -> References:
+    """Settings, scripts and manuals may name any definition."""
+    return References({ALWAYS: set(_WORD.findall(text))})
+
+
+def references_in_python(parsed: Parsed) -> References:
+    return _Finder(parsed).references()
+
+
+class _Finder:
+    def __init__(self, parsed: Parsed) -> None:
+        self._parsed = parsed
+        self._facts, self._index, self._terms = parsed.facts, parsed.index, parsed.facts.terms
+        self._reflects = any(map(self._is_reflection, self._terms))
+        self._definitions: dict[int, str] = {}  # those that only a use of their name sets running
+        self._bodies: defaultdict[str, list[Span]] = defaultdict(list)
+        self._owners = self._owners_of_blocks()
+
+    def references(self) -> References:
+        foreign, own = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        for index, term in enumerate(self._terms):
+            foreign[self._owners[term.block]].update(self._foreign_names(index, term))
+        for index, name in self._definitions.items():
+            for user in self._users_of(index):
+                own[user].add(name)
+        return References(
+            dict(foreign),
+            dict(own),
+            dict(self._bodies),
+            set(self._imported()),
+            {name.rpartition(".")[2] for name in self._searched()},
+            any(map(self._index.is_main_test, self._index.tests)),
+        )
+
+    def _owners_of_blocks(self) -> list[str]:
+        """A class's own statements run when it is defined, and only its methods wait for a use."""
+        owners, outermost = [ALWAYS], dict[int, int]()
+        for number, block in enumerate(self._facts.blocks[1:], 1):
+            owner, top = owners[block.parent], outermost.get(block.parent)
+            if top is None and block.kind in ("function", "class"):
+                top = block.terms[0]
+                if self._waits_for_a_use(top):
+                    self._definitions[top] = self._terms[top].name
+            if top is not None:
+                outermost[number] = top
+            if top in self._definitions and block.kind == "function" and owner == ALWAYS:
+                owner = self._definitions[top]
+                self._bodies[owner].append(self._body_of(block.terms[0]))
+            owners.append(owner)
+        return owners
+
+    def _waits_for_a_use(self, index: int) -> bool:
+        """A decorator may register it, and so may a base class that is not PyTorch's."""
+        name, cls = self._terms[index].name, self._facts.classes.get(index)
+        if self._reflects or not name.isidentifier() or name.startswith(_FOUND_BY_NAME):
+            return False
+        if cls is None:
+            return not self._facts.functions[index].decorators
+        bases = (base for base in cls.bases if not self._terms[base].matches("global", "object"))
+        return not cls.decorators and all(self._package_of(base) == "torch" for base in bases)
+
+    def _body_of(self, index: int) -> Span:
+        """A call among the defaults is made when the function is defined."""
+        term, function = self._terms[index], self._facts.functions[index]
+        signature = (t for t in self._terms[index : function.end] if t.block == term.block)
+        start = max((each.end for each in signature if each.kind == "call"), default=term.start)
+        return self._parsed.source.span(start, function.stop)
+
+    def _foreign_names(self, index: int, term: Term) -> list[str]:
+        if term.kind == "str":
+            return _WORD.findall(term.name)
+        is_taken = term.kind in ("member", "attribute") and self._package_of(index) != "torch"
+        return [term.name] if is_taken or term.kind == "global" else []
+
+    def _users_of(self, definition: int) -> Iterator[str]:
+        aliases, name = set(self._index.aliases(definition)), self._definitions[definition]
+        users = (user for each in aliases for user in self._index.users[each])
+        yield from (self._owners[self._terms[user].block] for user in users if user not in aliases)
+        names = (other for each in aliases for other in self._index.exported_names.get(each, ()))
+        if any(other != name for other in names) or not aliases.isdisjoint(self._held):
+            yield ALWAYS
+
+    @cached_property
+    def _held(self) -> set[int]:
+        """Defaults, decorators, annotations, bases and the like, which are no term's inputs."""
+        held = {*self._index.defaults, *self._index.decorated}
+        for function in self._facts.functions.values():
+            annotations = function.annotation, *(each.annotation for each in function.parameters)
+            held.update(function.yields, (each for each in annotations if each is not None))
+        for cls in self._facts.classes.values():
+            held.update(cls.bases, cls.members.values())
+        return held
+
+    def _imported(self) -> Iterator[str]:
+        for _, term in self._index.of_kind("import"):
+            yield term.name
+        for _, term in self._index.of_kind("member"):
+            source = self._terms[term.inputs[0]].name
+            yield source + "." * (not source.endswith(".")) + term.name
+
+    def _searched(self) -> Iterator[str]:
+        """A package offers all of its star imports to its users."""
+        if self._reflects or self._parsed.path.name == PACKAGE_FILE:
+            yield from (self._terms[index].name for index in self._facts.star_imports)
+        for index, term in self._index.of_kind("import", "member", "attribute"):
+            if self._package_of(index) in (None, "torch"):
+                continue
+            if self._is_handed_on(index) or (self._reflects and not self._is_only_a_source(index)):
+                yield from term.name.split(".")
+
+    def _is_only_a_source(self, index: int) -> bool:
+        """As `a` is in `from a import b`, which binds no `a`."""
+        return {self._terms[user].kind for user in self._index.users[index]} == {"member"}
+
+    def _is_handed_on(self, index: int) -> bool:
+        aliases = self._index.aliases(index)
+        uses = ((a, u) for a in aliases for u in self._index.users[a] if u not in aliases)
+        return any(
+            self._terms[user].name == "__dict__"
+            or self._terms[user].kind not in ("attribute", "member", "call")
+            or alias in self._terms[user].inputs[1:]
+            for alias, user in uses
+        )
+
+    def _package_of(self, index: int) -> str | None:
+        """Of the import that a dotted name starts from."""
+        term = self._terms[self._index.origin(index)]
+        while term.kind in ("attribute", "member"):
+            source = self._index.origin(term.inputs[0])
+            if source >= index:  # `node = node.next` in a loop leads nowhere
+                return None
+            index, term = source, self._terms[source]
+        return term.name.partition(".")[0] if term.kind == "import" else None
+
+    def _is_reflection(self, term: Term) -> bool:
+        """Whether it can look up the file's own names, as `fire.Fire()` does for its commands."""
+        if term.matches("attribute", "modules"):
+            return self._package_of(term.inputs[0]) == "sys"
+        is_a_builtin = term.kind == "global" and term.name in _REFLECTION
+        return is_a_builtin or term.matches("import", "fire")

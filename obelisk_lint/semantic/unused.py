@@ -1,0 +1,124 @@
+"""Finds the functions and classes that nothing in an application uses."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from obelisk_lint.languages.formats import recognised_format
+from obelisk_lint.project.discovery import is_python, project_files
+from obelisk_lint.project.imports import PACKAGE_FILE
+from obelisk_lint.project.pool import run_jobs
+from obelisk_lint.project.scope import kept_by_stamp
+from obelisk_lint.project.settings import PYPROJECT
+from obelisk_lint.semantic.database import Database
+from obelisk_lint.semantic.references import (
+    ALWAYS,
+    References,
+    references_in_python,
+    references_in_text,
+)
+from obelisk_lint.semantic.sources import Sources
+from obelisk_lint.source import Span, UnreadableError
+
+_REFERENCES = "references"  # the entry of the cache
+_PACKAGING = ("setup.py", "setup.cfg", PYPROJECT)
+_TEXTS = (".md", ".rst", ".gin", ".ini", ".cfg", ".jsonnet")  # besides the formats that are checked
+_HUB_FILE = "hubconf.py"  # `torch.hub.load` calls any of its functions
+
+Unused = Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
+
+
+def unused_in(database: Database, files: Iterable[Path]) -> dict[Path, Unused]:
+    """Nothing in a library is unused, since its users are out of sight."""
+    root = database.project.root
+    judged = [path for path in files if is_python(path) and not _is_packaged(path, root)]
+    if not (judged and _is_a_whole_repository(root)):
+        return {}
+    overlay = database.workspace.overlay
+    unsaved = (path for path in overlay if Path(path).is_relative_to(root))
+    paths = {*project_files(root, database.project.exclude, _may_name_code), *unsaved}
+    found = kept_by_stamp(database.cache, _REFERENCES, paths, overlay, partial(_read, database))
+    if not any(each.is_a_script for each in found.values()):
+        return {}
+    unused = _unreached(found)
+    return {path: unused[str(path)] for path in judged if str(path) in unused}
+
+
+def _is_a_whole_repository(root: Path) -> bool:
+    """As against a package, or a few files that were copied out of a program."""
+    return any(root.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")) and not os.path.exists(root / PACKAGE_FILE)  # noqa: PTH110
+
+
+def _is_packaged(path: Path, root: Path) -> bool:
+    folders = (folder for folder in path.parents if folder.is_relative_to(root))
+    return any(os.path.exists(folder / name) for folder in folders for name in _PACKAGING)  # noqa: PTH110
+
+
+def _may_name_code(path: Path) -> bool:
+    return path.suffix.lower() in _TEXTS or recognised_format(path) is not None
+
+
+def _read(database: Database, paths: Sequence[str]) -> Iterator[tuple[str, References]]:
+    files, as_text = list(map(Path, paths)), partial(_as_text, database)
+    results = run_jobs(partial(_references, database), files, database.project.jobs, as_text)
+    return ((str(path), each) for path, each in results)
+
+
+def _references(database: Database, path: Path) -> References:
+    with suppress(UnreadableError):
+        if is_python(path):
+            sources = Sources(database.workspace, database.cache)
+            return references_in_python(sources.parse(str(path)))
+    return _as_text(database, path)
+
+
+def _as_text(database: Database, path: Path) -> References:
+    with suppress(UnreadableError):
+        return references_in_text(database.workspace.read_text(path).text)
+    return References({})
+
+
+def _unreached(files: Mapping[str, References]) -> dict[str, Unused]:
+    having = defaultdict(list)
+    for path, each in files.items():
+        for name in each.bodies:
+            having[name].append((path, name))
+    pending = list(_roots(files))
+    reached = set(pending)
+    for path, name in pending:
+        found = {(path, other) for other in files[path].own.get(name, ())}
+        for other in files[path].foreign.get(name, ()):
+            found.update(having.pop(other, ()))
+        pending += found - reached
+        reached |= found
+    return {
+        path: {name: spans for name, spans in each.bodies.items() if (path, name) not in reached}
+        for path, each in files.items()
+    }
+
+
+def _roots(files: Mapping[str, References]) -> Iterator[tuple[str, str]]:
+    """Any file may be run. One that is neither a script nor imported is loaded some other way."""
+    imported = {m for path, each in files.items() for m in _modules(path, each.imported)}
+    searched = set[str]().union(*(each.searched for each in files.values()))
+    for path, each in files.items():
+        yield path, ALWAYS
+        file = Path(path)
+        module = file.parent if file.name == PACKAGE_FILE else file.with_suffix("")
+        is_known = each.is_a_script or module.parts in imported
+        if not is_known or module.name in searched or file.name == _HUB_FILE:
+            yield from ((path, name) for name in each.bodies)
+
+
+def _modules(importer: str, names: Iterable[str]) -> Iterator[tuple[str, ...]]:
+    """The parts of each path that they may lead to, from any folder around the importer."""
+    parts = Path(importer).parts
+    for name in names:
+        dotted = tuple(filter(None, name.split(".")))
+        dots = len(name) - len(name.lstrip("."))
+        yield from (parts[:-up] + dotted for up in ([dots] if dots else range(1, len(parts))))

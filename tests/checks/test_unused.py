@@ -1,0 +1,142 @@
+"""A finding in a function or a class that an application never names is a note."""
+
+import pytest
+
+INSPECT = ("inspect", ".", "--target", "npu")
+HELPERS = "import torch\ndef kept(x):\n    return x\ndef gather(x):\n    return x.cuda()\n"
+MAIN = "import helpers\nif __name__ == '__main__':\n    helpers.kept(1)\n"
+APPLICATION = {"README.md": "Run `python main.py`.\n", "main.py": MAIN, "helpers.py": HELPERS}
+
+
+def level(project, *arguments):
+    found = project.findings(*arguments or INSPECT)
+    (only,) = (each["level"] for each in found if each["rule"] == "device.cuda-call")
+    return only
+
+
+def test_it_is_a_note_that_says_why_and_is_no_blocker(project):
+    report = project.write(APPLICATION).report(*INSPECT)
+    (finding,) = report["findings"]
+    assert finding["level"] == "note"
+    assert finding["message"].endswith("Nothing in the project uses `gather`.")
+    assert report["summary"]["blockers"] == 0
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"main.py": f"{MAIN}    # helpers.gather(1)\n"},
+        {"main.py": f"import torch.distributed as dist\n{MAIN}    dist.gather(1)\n"},
+        {"main.py": f"def gather(x):\n    return x\n{MAIN}    gather(1)\n"},
+        {"main.py": f"{MAIN}def spare():\n    return helpers.gather(1)\n"},
+        {"other.py": "from helpers import kept\neval(input())\n"},
+        {"helpers.py": f"{HELPERS}def spare(x):\n    return gather(spare(x))\n"},
+        {"helpers.py": "import torch\nclass A(torch.nn.Module):\n def f(self, x):\n  x.cuda()\n"},
+    ],
+)
+def test_what_is_no_use(project, files):
+    assert level(project.write(APPLICATION | files)) == "note"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "helpers.gather(1)",
+        "from helpers import gather as g",
+        "from helpers import *\ngather(1)",
+        "import sys\nsys.path.append('elsewhere')\nfrom lost import gather",
+        "getattr(helpers, input())",
+        "helpers.__dict__[input()]",
+        "TABLE = {'a': helpers}",
+        "eval(input())",
+        "load('helpers.gather')",
+        "def f():\n    return helpers.gather(1)\nf()",
+        "def broken(:\n    helpers.gather(1)",
+    ],
+)
+def test_a_use_in_another_file(project, line):
+    assert level(project.write({**APPLICATION, "other.py": f"import helpers\n{line}\n"})) == "error"
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "TABLE = [gather]",
+        "other = gather",
+        "def kept(x, f=gather):\n    return f(x)",
+        "def kept(x):\n    return (lambda: gather(x))()",
+        "def kept(x):\n    yield gather",
+        "def kept(x):\n    return globals()[x]",
+        "@gather\ndef spare():\n    pass",
+        "class Spare:\n    step = gather",
+        "import fire\nfire.Fire()",
+        "import sys\ngetattr(sys.modules[__name__], input())",
+    ],
+)
+def test_a_use_in_its_own_file(project, line):
+    assert level(project.write({**APPLICATION, "helpers.py": f"{HELPERS}{line}\n"})) == "error"
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "@registry.add\ndef f(x):\n    x.cuda()",
+        "class Net(registry.Base):\n    def f(self, x):\n        x.cuda()",
+        "class Net:\n    zero = torch.zeros(1).cuda()",
+        "def f(zero=torch.zeros(1).cuda()):\n    return zero",
+        "def test_it(x):\n    x.cuda()",
+    ],
+)
+def test_what_runs_without_being_named(project, source):
+    helpers = f"import registry, torch\n{source}\n"
+    assert level(project.write({**APPLICATION, "helpers.py": helpers})) == "error"
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"README.md": "Call `helpers.gather(x)`.\n"},
+        {"model.yaml": "target: helpers.gather\n"},
+        {"run.sh": "python main.py --step gather\n"},
+        {"setup.py": ""},
+        {"pyproject.toml": ""},
+        {"__init__.py": ""},
+        {"main.py": "import helpers\n"},
+        {"main.py": "if __name__ == '__main__':\n    pass\n"},
+        {"tools/__init__.py": "from helpers import *\n"},
+    ],
+)
+def test_code_that_something_out_of_sight_may_use(project, files):
+    assert level(project.write(APPLICATION | files)) == "error"
+
+
+def test_a_module_that_only_shares_its_name_with_an_imported_one_is_loaded_some_other_way(project):
+    files = {**APPLICATION, "helpers.py": "", "served/helpers.py": HELPERS}
+    assert level(project.write(files)) == "error"
+
+
+@pytest.mark.parametrize("line", ["from . import helpers", "from ..lib.helpers import kept"])
+def test_a_relative_import_leads_to_a_module(project, line):
+    files = {**APPLICATION, "helpers.py": "", "lib/helpers.py": HELPERS, "lib/user.py": line}
+    assert level(project.write(files)) == "note"
+
+
+def test_loose_files_are_no_application(project):
+    assert level(project.write({"main.py": MAIN, "helpers.py": HELPERS})) == "error"
+
+
+def test_an_entry_point_is_a_use(project):
+    assert level(project.write(APPLICATION), *INSPECT, "--entry", "helpers.py:gather") == "error"
+
+
+def test_one_file_gets_the_answer_of_its_project_after_each_edit(project, monkeypatch):
+    monkeypatch.setattr("obelisk_lint.project.workspace._SETTLED_NANOSECONDS", 0)
+    alone = "inspect", "helpers.py", "--target", "npu"
+    assert level(project.write(APPLICATION), *alone) == "note"
+    assert level(project.write({"main.py": f"{MAIN}    helpers.gather(1)\n"}), *alone) == "error"
+    assert level(project.write({"main.py": MAIN}), *alone) == "note"
+
+
+def test_it_is_still_ported(project):
+    project.write(APPLICATION).run("migrate", ".", "--target", "npu", "--apply")
+    assert "x.npu()" in (project.root / "helpers.py").read_text()
