@@ -40,13 +40,7 @@ def is_not_nvidia(context: Context) -> bool:
 @lru_cache(maxsize=1)
 def is_built_on_nvidia_tools(graph: ModuleGraph) -> bool:
     """Such a module cannot be ported name by name. Its import is the one finding that it needs."""
-    return any(f"{each.name}.".startswith(_NVIDIA_TOOLS) for each in sure_imports(graph))
-
-
-def sure_imports(graph: ModuleGraph) -> Iterator[Mention]:
-    """Those at the top of a file that always run, and stop the program if they fail."""
-    imports = (m for m in graph.mentions if m.use == "import" and graph.owner(m) is graph.top)
-    return (each for each in imports if not each.guard.is_optional)
+    return any(f"{name}.".startswith(_NVIDIA_TOOLS) for name in graph.sure_imports)
 
 
 def gates_cuda_code(

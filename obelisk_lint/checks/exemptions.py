@@ -11,7 +11,7 @@ from typing import TypeVar
 
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.checks.counterparts import result_hits
-from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends, sure_imports
+from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
 from obelisk_lint.checks.packages import package_imported
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
@@ -141,7 +141,7 @@ def _owners_of_raw_streams(context: Context) -> set[Definition]:
 @lru_cache(maxsize=1)
 def _is_bound(context: Context) -> bool:
     """Whether the file always imports a package that it is written around, such as TensorRT."""
-    imported = filter(None, (package_imported(each.name) for each in sure_imports(context.graph)))
+    imported = filter(None, map(package_imported, context.graph.sure_imports))
     return any(module in package.binding for package, module in imported)
 
 

@@ -82,6 +82,8 @@ class GraphBuilder:
             graph.add(member, self.owners[block])
         for member, block in kernel_members(module, self.guards):
             graph.add(member, self.owners[block])
+        imports = (m for m in graph.mentions if m.use == "import" and graph.owner(m) is graph.top)
+        graph.sure_imports = tuple(each.name for each in imports if not each.guard.is_optional)
         graph.directives = tuple((start, text) for start, text in module.facts.directives)
         return graph, self._flows()
 

@@ -165,6 +165,7 @@ class ModuleGraph:
         self._owners: dict[Member, Definition] = {}
         self._members: dict[type, list[Any]] = {Definition: [self.top]}
         self.directives: tuple[tuple[int, str], ...] = ()  # comments addressed to obelisk-lint
+        self.sure_imports: tuple[str, ...] = ()  # that its top level cannot go on without
         self.parents: dict[Symbol, Symbol | None] = {}  # of each definition
         # For each function, the calls of it in this file: their function, and their guard.
         self.calls: dict[Symbol, list[tuple[Symbol, Guard]]] = {}

@@ -462,3 +462,11 @@ def test_a_string_set_under_try_is_not_said_to_be_caught_where_it_is_used(projec
     project.write({"a.py": f"import torch\n{chosen}torch.zeros(3).to(device)\n"})
     (found,) = project.findings("inspect", ".", "--target", "musa")
     assert found["message"].endswith("in a `try` block that may hide the error.")
+
+
+def test_a_file_that_is_written_around_tensorrt_is_so_wherever_it_is_imported(project):
+    engine = "import tensorrt, torch\ndef allocate():\n    return torch.zeros(1).cuda()\n"
+    project.write(
+        {"engine.py": engine, "main.py": "def run(fast):\n    if fast:\n        import engine\n"}
+    )
+    assert {f["level"] for f in project.findings(*INSPECT)} == {"note"}

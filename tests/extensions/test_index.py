@@ -118,10 +118,26 @@ def test_an_edit_of_a_caller_changes_the_kernels_level(with_python):
     assert levels(project, "native.kernel") == [(1, "error")]
 
 
-def test_where_an_extension_is_ported_its_import_stands_for_its_calls(with_python):
+@pytest.mark.parametrize("target", ["mps", "musa"])
+def test_the_import_of_an_extension_stands_for_its_calls(with_python, target):
     project = with_python("from pkg import _C\ndef f(x):\n    return _C.blur(x)\n")
-    assert levels(project, "native.extension-use") == [(1, "error"), (3, "error")]
-    assert levels(project, "native.extension-use", target="musa") == [(1, "error"), (3, "note")]
+    assert levels(project, "native.extension-use", target=target) == [(1, "error"), (3, "note")]
+
+
+def test_with_an_optional_import_one_call_stands_for_the_others(with_python):
+    calls = (f"def {name}(x, fast):\n    return _C.blur(x) if fast else x * 2\n" for name in "fg")
+    found = levels(with_python(TRIED + "".join(calls)), "native.extension-use")
+    assert [level for _, level in found] == ["note", "warning", "note"]
+
+
+@pytest.mark.parametrize("head", ["", "if os.getenv('JIT'):\n    "])
+def test_an_extension_that_a_file_builds_is_one_error(with_python, head):
+    load = "ext = load('blur', sources=['csrc/blur.cu', 'csrc/bind.cpp'])"
+    imports = "import os\nfrom torch.utils.cpp_extension import load\n"
+    project = with_python(f"{imports}{head}{load}\ndef f(x):\n    return ext.blur(x)\n")
+    found = project.findings("inspect", ".", "--target", "mps")
+    own = [(f["rule"], f["level"]) for f in found if f["path"] == "pkg/ops.py"]
+    assert own == [("native.cuda-extension", "error"), ("native.extension-use", "note")]
 
 
 def test_a_binding_that_reaches_no_kernel_is_not_at_fault(with_python):

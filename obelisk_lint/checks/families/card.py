@@ -13,7 +13,6 @@ from obelisk_lint.base.resources import data_folder
 from obelisk_lint.cards import Card, Status, Verdict, newer_stack, newer_stacks
 from obelisk_lint.cards.conditions import in_words
 from obelisk_lint.checks.advice import advise
-from obelisk_lint.checks.cuda_uses import sure_imports
 from obelisk_lint.checks.doubts import candidates_at, is_doubtful, needs_no_float64
 from obelisk_lint.checks.exemptions import as_a_note
 from obelisk_lint.checks.faults import Fault, is_lifted
@@ -95,7 +94,7 @@ def missing_api(context: CardContext) -> Iterator[Hit]:
     card = context.card
     if not card.torch:
         return
-    imported = {_absence(each.name, card.torch) for each in sure_imports(context.graph)}
+    imported = {_absence(name, card.torch) for name in context.graph.sure_imports}
     for mention in context.mentions:
         absent = _absence(mention.name, card.torch)
         if absent is None or mention.via_import or mention.guard.protects(mention.name):

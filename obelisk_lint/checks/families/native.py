@@ -42,7 +42,7 @@ from obelisk_lint.source import Span
 family = Family(data_folder("rules") / "native.toml")
 family.add("native.cuda-extension", unless_redirected(extensions.builds))
 family.add("native.kernel", extensions.kernels)
-family.add("native.extension-use", extensions.extension_uses)
+family.add("native.extension-use", extensions.extension_uses, yields_to=("native.cuda-extension",))
 family.add("native.nvcc-flag", hip.nvcc_flag)
 family.add("native.cuda-home", hip.cuda_home)
 family.add(
