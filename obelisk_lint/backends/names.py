@@ -10,10 +10,10 @@ from obelisk_lint.backends import Backend, backends
 HAS_NCCL = "torch.distributed.is_nccl_available"
 # Without CUDA, these functions of `torch.cuda` neither raise nor do their job.
 DO_NOTHING = frozenset({"manual_seed", "manual_seed_all", "seed", "seed_all", "empty_cache"})
-SAY_NOTHING = frozenset(
-    {"device_count", "is_initialized", "memory_stats", "memory_allocated", "memory_reserved"}
-    | {"max_memory_allocated", "max_memory_reserved"}
+SAY_ZERO_BYTES = frozenset(
+    {"memory_allocated", "memory_reserved", "max_memory_allocated", "max_memory_reserved"}
 )
+SAY_NOTHING = SAY_ZERO_BYTES | {"device_count", "is_initialized", "memory_stats"}
 MEMORY_FIGURES = ("torch.cuda.memory_", "torch.cuda.max_memory_")  # how their names start
 # What these hold is in `torch.cuda` or `torch.cuda.amp` too.
 SUBMODULES = frozenset({"memory", "random", "streams", "graphs", "grad_scaler", "autocast_mode"})

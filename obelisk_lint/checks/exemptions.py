@@ -10,6 +10,7 @@ from functools import lru_cache, wraps
 from typing import TypeVar
 
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
+from obelisk_lint.checks.branches import names_the_target
 from obelisk_lint.checks.counterparts import result_hits
 from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
 from obelisk_lint.checks.packages import package_imported
@@ -148,7 +149,9 @@ def _is_bound(context: Context) -> bool:
 def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
     if use.marks_a_skip:
         yield Exemption.SKIP
-    if use.only_logs or _is_behind(context, use.guard, _rows_that_log(context)):
+    is_a_figure = use.name.startswith(MEMORY_FIGURES)
+    is_a_slip = is_a_figure and names_the_target(use.guard, context.target, context.release)
+    if (use.only_logs and not is_a_slip) or _is_behind(context, use.guard, _rows_that_log(context)):
         yield Exemption.MESSAGE
     if use.admits_the_cpu and use.decides is None:
         yield Exemption.DEVICE_LIST
@@ -159,7 +162,7 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
     if f"{use.name}.".startswith(_PLACING) and _only_follows_the_choice(context, use):
         yield Exemption.FOLLOWS_CHOICE
     is_skipped = not use.guard.runs_as_written(context.target)
-    if use.name.startswith(MEMORY_FIGURES) and is_skipped:
+    if is_a_figure and is_skipped:
         yield Exemption.FIGURE
     is_compared = isinstance(use, NameUse) and use.mention.compared_at
     if use.name == "torch.cuda.get_device_name" and is_skipped and not is_compared:

@@ -19,7 +19,7 @@ def excusing_unused(
 ) -> dict[Path, ModuleResult]:
     at_fault = (path for path, each in results.items() if any(map(_is_of_a_run, each.findings)))
     excused = dict(results)
-    for path, unused in unused_in(database, at_fault).items():
+    for path, unused in unused_in(database, at_fault, results).items():
         findings = tuple(_excused(each, unused) for each in results[path].findings)
         excused[path] = results[path]._replace(findings=findings)
     return excused

@@ -116,7 +116,8 @@ def kept_by_stamp(
     found = {p: known[p][1] for p, stamp in stamps.items() if p in known and known[p][0] == stamp}
     new = dict(read(sorted(stamps.keys() - found.keys())))
     if lasting := {path: (stamps[path], each) for path, each in new.items() if stamps[path]}:
-        kept.put(entry, known | lasting)
+        existing = {path: each for path, each in known.items() if os.path.lexists(path)}
+        kept.put(entry, existing | lasting)
     return found | new
 
 

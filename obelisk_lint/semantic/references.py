@@ -13,7 +13,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from obelisk_lint.languages.python.facts import Term
-from obelisk_lint.project.imports import PACKAGE_FILE
+from obelisk_lint.project.notebooks import Notebook
 from obelisk_lint.semantic.sources import Parsed
 from obelisk_lint.source import Span
 
@@ -21,6 +21,7 @@ ALWAYS = ""  # in place of a definition's name: code that is taken to run
 
 _WORD = re.compile(r"\w+")
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec"})
+_LOADERS = frozenset({"import_module", "__import__", "spec_from_file_location", "SourceFileLoader"})
 _FOUND_BY_NAME = ("test", "Test", "__")  # by pytest, and by Python
 
 
@@ -31,7 +32,7 @@ class References(NamedTuple):
     own: Mapping[str, Set[str]] = {}  # this file's definitions that each uses
     bodies: Mapping[str, list[Span]] = {}  # what runs only if the definition is used
     imported: Set[str] = frozenset()  # the dotted names that may be modules, as written
-    searched: Set[str] = frozenset()  # the modules in which it may look up a computed name
+    searched: Set[str] = frozenset()  # the modules and folders where it may look up any name
     is_a_script: bool = False
 
 
@@ -57,6 +58,9 @@ class _Finder:
         foreign, own = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
         for index, term in enumerate(self._terms):
             foreign[self._owners[term.block]].update(self._foreign_names(index, term))
+        source = self._parsed.source
+        for script, _ in source.scripts if isinstance(source, Notebook) else ():
+            foreign[ALWAYS].update(_WORD.findall(script.text))
         for index, name in self._definitions.items():
             for user in self._users_of(index):
                 own[user].add(name)
@@ -65,7 +69,7 @@ class _Finder:
             dict(own),
             dict(self._bodies),
             set(self._imported()),
-            {name.rpartition(".")[2] for name in self._searched()},
+            set(self._searched()),
             any(map(self._index.is_main_test, self._index.tests)),
         )
 
@@ -136,9 +140,11 @@ class _Finder:
             yield source + "." * (not source.endswith(".")) + term.name
 
     def _searched(self) -> Iterator[str]:
-        """A package offers all of its star imports to its users."""
-        if self._reflects or self._parsed.path.name == PACKAGE_FILE:
-            yield from (self._terms[index].name for index in self._facts.star_imports)
+        """A star import hands on all of a module. A computed import is of one that is near."""
+        yield from (self._terms[i].name.rpartition(".")[2] for i in self._facts.star_imports)
+        if any(term.name in _LOADERS for term in self._terms):
+            yield self._parsed.path.parent.name
+            yield from (w for _, t in self._index.of_kind("str") for w in _WORD.findall(t.name))
         for index, term in self._index.of_kind("import", "member", "attribute"):
             if self._package_of(index) in (None, "torch"):
                 continue
@@ -152,7 +158,7 @@ class _Finder:
     def _is_handed_on(self, index: int) -> bool:
         aliases = self._index.aliases(index)
         uses = ((a, u) for a in aliases for u in self._index.users[a] if u not in aliases)
-        return any(
+        return not self._held.isdisjoint(aliases) or any(
             self._terms[user].name == "__dict__"
             or self._terms[user].kind not in ("attribute", "member", "call")
             or alias in self._terms[user].inputs[1:]

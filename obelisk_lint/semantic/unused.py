@@ -27,14 +27,18 @@ from obelisk_lint.source import Span, UnreadableError
 
 _REFERENCES = "references"  # the entry of the cache
 _PACKAGING = ("setup.py", "setup.cfg", PYPROJECT)
-_TEXTS = (".md", ".rst", ".gin", ".ini", ".cfg", ".jsonnet")  # besides the formats that are checked
+_TEXTS = frozenset(  # which may name code, whether or not they are checked
+    {".md", ".rst", ".bat", ".cmd", ".ps1", ".yaml", ".yml", ".gin", ".ini", ".cfg", ".jsonnet"}
+)
 _HUB_FILE = "hubconf.py"  # `torch.hub.load` calls any of its functions
 
 Unused = Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
 
 
-def unused_in(database: Database, files: Iterable[Path]) -> dict[Path, Unused]:
-    """Nothing in a library is unused, since its users are out of sight."""
+def unused_in(
+    database: Database, files: Iterable[Path], named: Iterable[Path]
+) -> dict[Path, Unused]:
+    """Nothing in a library is unused. The `named` files count as users even if ignored."""
     root = database.project.root
     judged = [path for path in files if is_python(path) and not _is_packaged(path, root)]
     if not (judged and _is_a_whole_repository(root)):
@@ -42,16 +46,22 @@ def unused_in(database: Database, files: Iterable[Path]) -> dict[Path, Unused]:
     overlay = database.workspace.overlay
     unsaved = (path for path in overlay if Path(path).is_relative_to(root))
     paths = {*project_files(root, database.project.exclude, _may_name_code), *unsaved}
+    paths.update(map(str, named))
     found = kept_by_stamp(database.cache, _REFERENCES, paths, overlay, partial(_read, database))
     if not any(each.is_a_script for each in found.values()):
         return {}
-    unused = _unreached(found)
+    unused = _unreached(found, root)
     return {path: unused[str(path)] for path in judged if str(path) in unused}
 
 
 def _is_a_whole_repository(root: Path) -> bool:
     """As against a package, or a few files that were copied out of a program."""
-    return any(root.glob("[Rr][Ee][Aa][Dd][Mm][Ee]*")) and not os.path.exists(root / PACKAGE_FILE)  # noqa: PTH110
+    listed = list(root.glob("*"))
+    return any(map(_is_a_readme, listed)) and root / PACKAGE_FILE not in listed
+
+
+def _is_a_readme(path: Path) -> bool:
+    return path.name.lower().partition(".")[0] == "readme"
 
 
 def _is_packaged(path: Path, root: Path) -> bool:
@@ -60,7 +70,7 @@ def _is_packaged(path: Path, root: Path) -> bool:
 
 
 def _may_name_code(path: Path) -> bool:
-    return path.suffix.lower() in _TEXTS or recognised_format(path) is not None
+    return path.suffix.lower() in _TEXTS or _is_a_readme(path) or bool(recognised_format(path))
 
 
 def _read(database: Database, paths: Sequence[str]) -> Iterator[tuple[str, References]]:
@@ -83,12 +93,12 @@ def _as_text(database: Database, path: Path) -> References:
     return References({})
 
 
-def _unreached(files: Mapping[str, References]) -> dict[str, Unused]:
+def _unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
     having = defaultdict(list)
     for path, each in files.items():
         for name in each.bodies:
             having[name].append((path, name))
-    pending = list(_roots(files))
+    pending = list(_roots(files, root))
     reached = set(pending)
     for path, name in pending:
         found = {(path, other) for other in files[path].own.get(name, ())}
@@ -102,7 +112,7 @@ def _unreached(files: Mapping[str, References]) -> dict[str, Unused]:
     }
 
 
-def _roots(files: Mapping[str, References]) -> Iterator[tuple[str, str]]:
+def _roots(files: Mapping[str, References], root: Path) -> Iterator[tuple[str, str]]:
     """Any file may be run. One that is neither a script nor imported is loaded some other way."""
     imported = {m for path, each in files.items() for m in _modules(path, each.imported)}
     searched = set[str]().union(*(each.searched for each in files.values()))
@@ -111,7 +121,8 @@ def _roots(files: Mapping[str, References]) -> Iterator[tuple[str, str]]:
         file = Path(path)
         module = file.parent if file.name == PACKAGE_FILE else file.with_suffix("")
         is_known = each.is_a_script or module.parts in imported
-        if not is_known or module.name in searched or file.name == _HUB_FILE:
+        is_searched = not searched.isdisjoint(module.parts[len(root.parts) - 1 :])
+        if not is_known or is_searched or file.name == _HUB_FILE:
             yield from ((path, name) for name in each.bodies)
 
 

@@ -240,11 +240,17 @@ def levels(project, code):
         ("logging.info('%d of %d' % (n, torch.cuda.device_count()))", "note"),
         ("cards = torch.cuda.device_count()\nprint(cards)\nx.split(n // cards)", "warning"),
         ("cards = torch.cuda.device_count()\nprint(cards)\nreturn cards", "warning"),
-        ("print(torch.cuda.memory_allocated())", "warning"),
+        ("print(f'{torch.cuda.max_memory_allocated() / 1e9:.1f} GB')", "note"),
+        ("print(n // int(torch.cuda.memory_allocated() / 1e6))", "warning"),
+        ("print(n / torch.cuda.device_count())", "warning"),
+        ("return torch.cuda.memory_allocated()", "warning"),
+        ("if x.device.type == 'npu':\n    print(torch.cuda.memory_allocated())", "error"),
+        ("print(torch.cuda.memory_stats()['allocated_bytes.all.peak'])", "warning"),
+        ("print(torch.cuda.memory_summary())", "error"),
         ("print(torch.cuda.get_device_name())", "error"),
     ],
 )
-def test_a_true_answer_that_is_only_printed_is_a_note(project, code, level):
+def test_an_answer_that_is_only_printed_is_a_note(project, code, level):
     assert levels(project, code) == [level]
 
 
@@ -451,7 +457,7 @@ def test_a_count_of_cards_that_stops_the_program_is_an_error(project, line):
 
 
 def test_a_figure_of_memory_that_is_tested_keeps_its_own_finding(project):
-    shown = "print(torch.cuda.memory_allocated())\n" * 3
+    shown = "figures.append(torch.cuda.memory_allocated())\n" * 3
     waiting = "while torch.cuda.memory_allocated() < 8e9:\n    pass\n"
     project.write({"a.py": f"import torch\n{shown}{waiting}"})
     assert [f["line"] for f in project.findings("inspect", ".", "--target", "musa")] == [2, 5]

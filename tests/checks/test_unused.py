@@ -1,5 +1,7 @@
 """A finding in a function or a class that an application never names is a note."""
 
+import json
+
 import pytest
 
 INSPECT = ("inspect", ".", "--target", "npu")
@@ -50,6 +52,8 @@ def test_what_is_no_use(project, files):
         "TABLE = {'a': helpers}",
         "eval(input())",
         "load('helpers.gather')",
+        "def get(name, module=helpers):\n    return getattr(module, name)",
+        "import importlib\ngetattr(importlib.import_module(input()), input())",
         "def f():\n    return helpers.gather(1)\nf()",
         "def broken(:\n    helpers.gather(1)",
     ],
@@ -96,6 +100,9 @@ def test_what_runs_without_being_named(project, source):
     "files",
     [
         {"README.md": "Call `helpers.gather(x)`.\n"},
+        {"README.txt": "Call gather.\n"},
+        {"run.bat": "python main.py --step gather\n"},
+        {"configs/state.yaml": "target: helpers.gather\n"},
         {"model.yaml": "target: helpers.gather\n"},
         {"run.sh": "python main.py --step gather\n"},
         {"setup.py": ""},
@@ -103,7 +110,7 @@ def test_what_runs_without_being_named(project, source):
         {"__init__.py": ""},
         {"main.py": "import helpers\n"},
         {"main.py": "if __name__ == '__main__':\n    pass\n"},
-        {"tools/__init__.py": "from helpers import *\n"},
+        {"common.py": "from helpers import *\n"},
     ],
 )
 def test_code_that_something_out_of_sight_may_use(project, files):
@@ -119,6 +126,33 @@ def test_a_module_that_only_shares_its_name_with_an_imported_one_is_loaded_some_
 def test_a_relative_import_leads_to_a_module(project, line):
     files = {**APPLICATION, "helpers.py": "", "lib/helpers.py": HELPERS, "lib/user.py": line}
     assert level(project.write(files)) == "note"
+
+
+@pytest.mark.parametrize(
+    ("line", "expected"),
+    [
+        ("import models", "note"),
+        ("import models\neval(f'models.{name}.get_{kind}')", "error"),
+        ("import models\ngetattr(getattr(models, name), name.upper())", "error"),
+        ("from importlib import import_module\nvars(import_module('models.' + name))", "error"),
+        ("from importlib import import_module\nimport_module('datasets.' + name)", "note"),
+    ],
+)
+def test_a_package_that_is_searched_offers_all_its_modules(project, line, expected):
+    package = {"models/__init__.py": "from . import net\n", "models/net.py": HELPERS}
+    files = {**APPLICATION, **package, "helpers.py": "", "tools/build.py": line}
+    assert level(project.write(files)) == expected
+
+
+def test_a_shell_line_of_a_notebook_is_a_use(project):
+    cell = {"cell_type": "code", "source": ["!python main.py --step gather"]}
+    notebook = json.dumps({"nbformat": 4, "metadata": {}, "cells": [cell]})
+    assert level(project.write({**APPLICATION, "demo.ipynb": notebook})) == "error"
+
+
+def test_a_file_that_git_ignores_is_a_user_if_it_is_named(project):
+    project.write({**APPLICATION, ".gitignore": "data\n", "data/a.py": "helpers.gather(1)\n"})
+    assert level(project, "inspect", "helpers.py", "data/a.py", "--target", "npu") == "error"
 
 
 def test_loose_files_are_no_application(project):

@@ -124,12 +124,6 @@ def test_the_import_of_an_extension_stands_for_its_calls(with_python, target):
     assert levels(project, "native.extension-use", target=target) == [(1, "error"), (3, "note")]
 
 
-def test_with_an_optional_import_one_call_stands_for_the_others(with_python):
-    calls = (f"def {name}(x, fast):\n    return _C.blur(x) if fast else x * 2\n" for name in "fg")
-    found = levels(with_python(TRIED + "".join(calls)), "native.extension-use")
-    assert [level for _, level in found] == ["note", "warning", "note"]
-
-
 @pytest.mark.parametrize("head", ["", "if os.getenv('JIT'):\n    "])
 def test_an_extension_that_a_file_builds_is_one_error(with_python, head):
     load = "ext = load('blur', sources=['csrc/blur.cu', 'csrc/bind.cpp'])"

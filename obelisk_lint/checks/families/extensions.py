@@ -17,7 +17,7 @@ _LEVELS: dict[Need, Level] = {Need.AVOIDED: "note", Need.CHOSEN: "warning", Need
 _CHOOSERS = {"backend": "A test of the device", "import": "The failed import"}
 _BUILDERS = "torch.utils.cpp_extension."
 _MOST_SHOWN = 5
-_MENDED_TOGETHER = "This file has another finding about it, and a port of it mends both."
+_MENDED_WITH_THE_IMPORT = "Its import is reported, and a port of the extension mends both."
 
 
 def kernels(context: Context) -> Iterator[Hit]:
@@ -101,20 +101,14 @@ def extension_uses(context: Context) -> Iterator[Hit]:
     hits: dict[object, Hit] = {}  # two builds may have the same sources
     for extension in context.graph.extensions:
         if not extension.builds_on(context.backend):
-            for hit in _once_a_file(context, extension):
+            loads = _loads(context, extension)
+            imports = [each for each in _imports(context, extension) if each.at not in loads]
+            calls = _calls(context, extension)
+            if loads or any(each.level == "error" for each in imports):
+                calls = (as_a_note(each, _MENDED_WITH_THE_IMPORT) for each in calls)
+            for hit in (*imports, *calls):
                 hits.setdefault(hit.at, hit)
     yield from hits.values()
-
-
-def _once_a_file(context: Context, extension: Extension) -> Iterator[Hit]:
-    """The import stands for the calls, or else the call that is needed most does."""
-    imports = list(_imports(context, extension))
-    calls = sorted(_calls(context, extension), key=lambda each: each.level != "error")
-    if not (_loads(context, extension) or any(each.level == "error" for each in imports)):
-        yield from calls[:1]
-        del calls[:1]
-    yield from imports
-    yield from (as_a_note(each, _MENDED_TOGETHER) for each in calls)
 
 
 def _loads(context: Context, extension: Extension) -> list[Span]:
@@ -132,7 +126,7 @@ def _imports(context: Context, extension: Extension) -> Iterator[Hit]:
         f"`{extension.title}` has CUDA kernels, and does not build on {context.backend.title}."
     )
     for use in () if extension.has_cpu_build else extension.imports:
-        if use.place.path != context.graph.path or use.place.span in _loads(context, extension):
+        if use.place.path != context.graph.path:
             continue
         if not use.is_optional:
             effect = "It is imported unconditionally."

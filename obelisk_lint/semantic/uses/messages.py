@@ -42,7 +42,9 @@ class Messages:
     def is_only_shown(self, value: int) -> bool:
         """Whether a value is printed or logged, and nothing else."""
 
-        def carries(_: int, user: Term) -> bool:
+        def carries(holder: int, user: Term) -> bool:
+            if user.name in ("/", "//") and holder == user.inputs[-1]:  # it may be zero
+                return False
             is_a_cast = user.kind == "call" and library_function(self._module, user) in _CASTS
             return is_a_cast or self._makes_text(user) or user.kind in _ARGUMENTS
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 
 from obelisk_lint.backends import backends
-from obelisk_lint.backends.names import accelerators, identify
+from obelisk_lint.backends.names import SAY_ZERO_BYTES, accelerators, identify
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.inference.solver import Module
@@ -20,7 +20,7 @@ from obelisk_lint.semantic.uses.records import Mention, NameUse, ResultRead
 
 _METHODS = ("torch.Tensor.cuda", "torch.Tensor.is_cuda")
 _VERSION = "torch.version.cuda"
-# What these say of CUDA is true on any machine. A figure of memory would be a false zero.
+# What these say of CUDA is true on any machine.
 _ALWAYS_ANSWER = ("torch.cuda.is_available", "torch.cuda.device_count", "torch.Tensor.is_cuda")
 _TESTS = (*_ALWAYS_ANSWER, _VERSION)  # what these give is followed to the branches that it decides
 _CUDA_BY_DEFAULT = frozenset(
@@ -58,7 +58,7 @@ class NameFinder:
             use.guard = use.guard._replace(recovers=True)
         if use.name in _TESTS:
             self._follow_test(use, index if call is None else call)
-        if use.name in _ALWAYS_ANSWER:
+        if use.name in _ALWAYS_ANSWER or use.name.removeprefix("torch.cuda.") in SAY_ZERO_BYTES:
             self._purposes.describe_answer(use, index if call is None else call)
         mention.guard = use.guard
         if mention.compared_at:

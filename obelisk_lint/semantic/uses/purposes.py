@@ -66,7 +66,7 @@ class Purposes:
         )
 
     def describe_answer(self, use: PythonUse, result: int) -> None:
-        """For a question that gets a true answer on any machine."""
+        """For a question that gets an answer on any machine."""
         use.only_logs |= self._messages.is_only_shown(result)
 
     def tests_that_only_log(self, places: Sequence[Span]) -> frozenset[Span]:
