@@ -151,7 +151,7 @@ def possible_callers(
     found, pending = set[str](), list(files)
     above = len(root.parts) - 1
     for path in pending:
-        for word in Path(path).with_suffix("").parts[above:]:
+        for word in os.path.splitext(path)[0].split(os.sep)[above:]:  # noqa: PTH122, PTH206
             new = [each for each in importers.pop(word, ()) if each not in found]
             found.update(new)
             pending += new

@@ -218,7 +218,7 @@ def test_an_import_stands_for_a_use_that_is_no_call(project, use):
 
 
 def test_a_harmless_call_hides_no_crash_on_its_line(project):
-    source = "import torch\nx.to(torch.device(f'cuda:{rank % torch.cuda.device_count()}'))\n"
+    source = "import torch\nx.to(torch.device(f'cuda:{rank + torch.cuda.device_count()}'))\n"
     findings = project.write({"a.py": source}).findings(*INSPECT)
     assert {each["rule"]: each["level"] for each in findings} == {
         "device.string": "error",
@@ -238,11 +238,16 @@ def levels(project, code):
         ("print('on the card: ' + str(x.is_cuda))", "note"),
         ("print('{n} cards'.format(n=torch.cuda.device_count()))", "note"),
         ("logging.info('%d of %d' % (n, torch.cuda.device_count()))", "note"),
-        ("cards = torch.cuda.device_count()\nprint(cards)\nx.split(n // cards)", "warning"),
+        ("cards = torch.cuda.device_count()\nprint(cards)\nx.split(n // cards)", "error"),
+        ("return n % torch.cuda.device_count()", "error"),
+        ("return n % (torch.cuda.device_count() or 1)", "warning"),
+        ("return n % max(torch.cuda.device_count(), 1)", "warning"),
+        ("return 'cuda%d' % torch.cuda.device_count()", "warning"),
+        ("cards = torch.cuda.device_count()\nif x:\n    return n % cards", "warning"),
         ("cards = torch.cuda.device_count()\nprint(cards)\nreturn cards", "warning"),
         ("print(f'{torch.cuda.max_memory_allocated() / 1e9:.1f} GB')", "note"),
         ("print(n // int(torch.cuda.memory_allocated() / 1e6))", "warning"),
-        ("print(n / torch.cuda.device_count())", "warning"),
+        ("print(n / torch.cuda.device_count())", "error"),
         ("return torch.cuda.memory_allocated()", "warning"),
         ("if x.device.type == 'npu':\n    print(torch.cuda.memory_allocated())", "error"),
         ("print(torch.cuda.memory_stats()['allocated_bytes.all.peak'])", "warning"),

@@ -253,6 +253,8 @@ def _namespace_hit(context: Context, use: NameUse, name: str, advice: str) -> Hi
         level, what = mild, f"{effect} on {context.backend.title}."
         if context.target and use.decides == "raise":
             level, what = "error", f"{what} The program stops here."
+        elif context.target and use.is_a_divisor and not use.guard.handles_failure:
+            level, what = "error", f"{what} The program then divides by zero."
     api = use.mention.name
     hit = Hit(use, f"`{api}` {what}", api=api, level=level, remedy="rewrite", advice=advice)
     is_only_shown = use.name.startswith(MEMORY_FIGURES) and not use.mention.is_operand

@@ -16,7 +16,7 @@ from obelisk_lint.semantic.inference.conditions import (
 )
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.truth import condition_of
-from obelisk_lint.semantic.inference.values import Plain, options
+from obelisk_lint.semantic.inference.values import Plain, option, options
 from obelisk_lint.semantic.uses.callees import library_function
 
 _HOLDERS = frozenset({"merge", "captured", "choice", "narrowed", "declared", "boolean"})
@@ -109,6 +109,14 @@ def argument_of(module: Module, holder: int, user: int) -> tuple[int | None, int
     if term.kind == "call" and holder in term.inputs[1:]:
         return user, term.inputs[1:].index(holder)
     return None, 0
+
+
+def divides_by(module: Module, holder: int, user: Term) -> bool:
+    """`%` with a string before it only makes text."""
+    if user.kind not in ("binary", "inplace") or user.name not in ("/", "//", "%"):
+        return False
+    dividend = option(module.top.value(user.inputs[0]), Plain)
+    return holder == user.inputs[1] and not (dividend and dividend.kind == "str")
 
 
 def is_keyed_by_cuda(module: Module, index: int) -> bool:

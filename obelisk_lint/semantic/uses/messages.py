@@ -9,7 +9,7 @@ from functools import cached_property
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
-from obelisk_lint.semantic.uses.flows import follow
+from obelisk_lint.semantic.uses.flows import divides_by, follow
 
 _EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
 _QUESTIONS = ("torch.cuda.", "torch.backends.", "builtins.")
@@ -43,7 +43,7 @@ class Messages:
         """Whether a value is printed or logged, and nothing else."""
 
         def carries(holder: int, user: Term) -> bool:
-            if user.name in ("/", "//") and holder == user.inputs[-1]:  # it may be zero
+            if divides_by(self._module, holder, user):  # it may be zero
                 return False
             is_a_cast = user.kind == "call" and library_function(self._module, user) in _CASTS
             return is_a_cast or self._makes_text(user) or user.kind in _ARGUMENTS

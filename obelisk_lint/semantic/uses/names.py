@@ -13,7 +13,7 @@ from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.values import Flag, option
 from obelisk_lint.semantic.uses.callees import external_names, library_function, sources
-from obelisk_lint.semantic.uses.flows import follow, for_each_card, is_last_resort
+from obelisk_lint.semantic.uses.flows import divides_by, follow, for_each_card, is_last_resort
 from obelisk_lint.semantic.uses.mentions import FoundMention, is_compared, is_operand
 from obelisk_lint.semantic.uses.purposes import Purposes
 from obelisk_lint.semantic.uses.records import Mention, NameUse, ResultRead
@@ -139,6 +139,13 @@ class NameFinder:
         flow = follow(module, result, carries)
         use.guard = use.guard._replace(beside=flow.other_backends)
         self._purposes.describe_test(use, result, [flow])
+        if use.name == "torch.cuda.device_count" and not flow.tests:
+            use.is_a_divisor = any(
+                module.index.origin(holder) == result
+                and divides_by(module, holder, self._terms[user])
+                and self._terms[user].block == use.block
+                for holder, user in flow.uses
+            )
         if use.name == _VERSION:
             is_read = is_operand(module, result) or is_compared(module, result)
             use.mention.is_operand = is_read or bool(flow.tests)
