@@ -30,7 +30,7 @@ _PACKAGING = ("setup.py", "setup.cfg", PYPROJECT)
 _TEXTS = frozenset(  # which may name code, whether or not they are checked
     {".md", ".rst", ".bat", ".cmd", ".ps1", ".yaml", ".yml", ".gin", ".ini", ".cfg", ".jsonnet"}
 )
-_HUB_FILE = "hubconf.py"  # `torch.hub.load` calls any of its functions
+_HUB_MODULE = "hubconf"  # `torch.hub.load` calls any of its functions
 
 Unused = Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
 
@@ -65,8 +65,8 @@ def _is_a_readme(path: Path) -> bool:
 
 
 def _is_packaged(path: Path, root: Path) -> bool:
-    folders = (folder for folder in path.parents if folder.is_relative_to(root))
-    return any(os.path.exists(folder / name) for folder in folders for name in _PACKAGING)  # noqa: PTH110
+    folders = path.parents[: len(path.parts) - len(root.parts)]
+    return any(os.access(f"{folder}/{name}", os.F_OK) for folder in folders for name in _PACKAGING)
 
 
 def _may_name_code(path: Path) -> bool:
@@ -102,8 +102,8 @@ def _unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]
     reached = set(pending)
     for path, name in pending:
         found = {(path, other) for other in files[path].own.get(name, ())}
-        for other in files[path].foreign.get(name, ()):
-            found.update(having.pop(other, ()))
+        for other in having.keys() & files[path].foreign.get(name, ()):
+            found.update(having.pop(other))
         pending += found - reached
         reached |= found
     return {
@@ -114,22 +114,23 @@ def _unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]
 
 def _roots(files: Mapping[str, References], root: Path) -> Iterator[tuple[str, str]]:
     """Any file may be run. One that is neither a script nor imported is loaded some other way."""
-    imported = {m for path, each in files.items() for m in _modules(path, each.imported)}
-    searched = set[str]().union(*(each.searched for each in files.values()))
+    importers = defaultdict(list)  # by the last word of the name
     for path, each in files.items():
         yield path, ALWAYS
-        file = Path(path)
-        module = file.parent if file.name == PACKAGE_FILE else file.with_suffix("")
-        is_known = each.is_a_script or module.parts in imported
-        is_searched = not searched.isdisjoint(module.parts[len(root.parts) - 1 :])
-        if not is_known or is_searched or file.name == _HUB_FILE:
+        for name in each.imported:
+            importers[name.rpartition(".")[2]].append((path, name))
+    searched = set[str]().union(*(each.searched for each in files.values()))
+    for path, each in ((path, each) for path, each in files.items() if each.bodies):
+        module = path.removesuffix(f"{os.sep}{PACKAGE_FILE}").removesuffix(".py").split(os.sep)  # noqa: PTH206
+        is_known = each.is_a_script or any(_leads_to(module, *by) for by in importers[module[-1]])
+        is_searched = not searched.isdisjoint(module[len(root.parts) - 1 :])
+        if not is_known or is_searched or module[-1] == _HUB_MODULE:
             yield from ((path, name) for name in each.bodies)
 
 
-def _modules(importer: str, names: Iterable[str]) -> Iterator[tuple[str, ...]]:
-    """The parts of each path that they may lead to, from any folder around the importer."""
-    parts = Path(importer).parts
-    for name in names:
-        dotted = tuple(filter(None, name.split(".")))
-        dots = len(name) - len(name.lstrip("."))
-        yield from (parts[:-up] + dotted for up in ([dots] if dots else range(1, len(parts))))
+def _leads_to(module: list[str], importer: str, name: str) -> bool:
+    """Whether an import can, from some folder around its file. `module` has a path's parts."""
+    folder, dotted = importer.split(os.sep)[:-1], name.lstrip(".").split(".")  # noqa: PTH206
+    start, dots = module[: -len(dotted)], len(name) - len(name.lstrip("."))
+    depth = len(folder) + 1 - dots if dots else len(start)
+    return module[len(start) :] == dotted and folder[:depth] == start

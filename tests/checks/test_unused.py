@@ -105,6 +105,7 @@ def test_what_runs_without_being_named(project, source):
         {"configs/state.yaml": "target: helpers.gather\n"},
         {"model.yaml": "target: helpers.gather\n"},
         {"run.sh": "python main.py --step gather\n"},
+        {"main.py": MAIN.replace("helpers", "hubconf"), "hubconf.py": HELPERS, "helpers.py": ""},
         {"setup.py": ""},
         {"pyproject.toml": ""},
         {"__init__.py": ""},
