@@ -72,6 +72,18 @@ def test_one_file_changes_the_diagnostics_of_another(editor, project):
     editor.comes_to("user.py", [MISSING])
 
 
+def test_a_function_is_used_as_soon_as_a_buffer_names_it(editor, project):
+    main = "import waiting\nif __name__ == '__main__':\n    pass\n"
+    project.write({"README.md": "", "waiting.py": SYNC, "main.py": main})
+    (unused,) = editor.open("waiting.py").diagnostics("waiting.py")
+    assert "Nothing in the project uses `wait`" in unused.message
+    editor.open("main.py", main.replace("pass", "waiting.wait()")).until(
+        lambda: unused not in editor.published[editor.uri("waiting.py")].diagnostics
+    )
+    (used,) = editor.diagnostics("waiting.py")
+    assert used.severity == types.DiagnosticSeverity.Error
+
+
 def test_a_caller_that_was_never_saved_counts(editor, project):
     project.write({"waiting.py": SYNC})
     (before,) = editor.open("waiting.py").diagnostics("waiting.py")
