@@ -80,7 +80,7 @@ def _read(database: Database, paths: Sequence[str]) -> Iterator[tuple[str, Refer
 
 
 def _references(database: Database, path: Path) -> References:
-    with suppress(UnreadableError):
+    with suppress(Exception):  # checking the file meets the same error, and reports it
         if is_python(path):
             sources = Sources(database.workspace, database.cache)
             return references_in_python(sources.parse(str(path)))

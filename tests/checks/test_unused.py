@@ -4,6 +4,8 @@ import json
 
 import pytest
 
+from obelisk_lint.semantic.references import references_in_python
+
 INSPECT = ("inspect", ".", "--target", "npu")
 HELPERS = "import torch\ndef kept(x):\n    return x\ndef gather(x):\n    return x.cuda()\n"
 MAIN = "import helpers\nif __name__ == '__main__':\n    helpers.kept(1)\n"
@@ -154,6 +156,14 @@ def test_a_shell_line_of_a_notebook_is_a_use(project):
 def test_a_file_that_git_ignores_is_a_user_if_it_is_named(project):
     project.write({**APPLICATION, ".gitignore": "data\n", "data/a.py": "helpers.gather(1)\n"})
     assert level(project, "inspect", "helpers.py", "data/a.py", "--target", "npu") == "error"
+
+
+def test_a_bug_in_reading_one_file_does_not_stop_the_search(project, monkeypatch):
+    def read(parsed):
+        return 1 / 0 if parsed.path.name == "other.py" else references_in_python(parsed)
+
+    monkeypatch.setattr("obelisk_lint.semantic.unused.references_in_python", read)
+    assert level(project.write({**APPLICATION, "other.py": "helpers.gather(1)\n"})) == "error"
 
 
 def test_loose_files_are_no_application(project):
