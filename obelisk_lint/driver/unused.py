@@ -7,11 +7,11 @@ from dataclasses import replace
 from pathlib import Path
 
 from obelisk_lint.checks import Finding, ModuleResult
-from obelisk_lint.checks.selection import family_of
+from obelisk_lint.checks.selection import ALWAYS_ON, family_of
 from obelisk_lint.semantic.database import Database
 from obelisk_lint.semantic.unused import Unused, unused_in
 
-_OF_THE_TEXT = ("source", "suppression")  # these hold whether or not the code runs
+_OF_THE_TEXT = (ALWAYS_ON, "suppression")  # these hold whether or not the code runs
 
 
 def excusing_unused(

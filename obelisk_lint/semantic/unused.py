@@ -40,8 +40,10 @@ def unused_in(
 ) -> dict[Path, Unused]:
     """Nothing in a library is unused. The `named` files count as users even if ignored."""
     root = database.project.root
+    if not _is_a_whole_repository(root):
+        return {}
     judged = [path for path in files if is_python(path) and not _is_packaged(path, root)]
-    if not (judged and _is_a_whole_repository(root)):
+    if not judged:
         return {}
     overlay = database.workspace.overlay
     unsaved = (path for path in overlay if Path(path).is_relative_to(root))
@@ -65,7 +67,7 @@ def _is_a_readme(path: Path) -> bool:
 
 
 def _is_packaged(path: Path, root: Path) -> bool:
-    folders = path.parents[: len(path.parts) - len(root.parts)]
+    folders = reversed(path.parents[: len(path.parts) - len(root.parts)])  # mostly it is the root
     return any(os.access(f"{folder}/{name}", os.F_OK) for folder in folders for name in _PACKAGING)
 
 
@@ -80,7 +82,7 @@ def _read(database: Database, paths: Sequence[str]) -> Iterator[tuple[str, Refer
 
 
 def _references(database: Database, path: Path) -> References:
-    with suppress(Exception):  # checking the file meets the same error, and reports it
+    with suppress(Exception):  # then all its words count, as for a text
         if is_python(path):
             sources = Sources(database.workspace, database.cache)
             return references_in_python(sources.parse(str(path)))
@@ -120,7 +122,9 @@ def _roots(files: Mapping[str, References], root: Path) -> Iterator[tuple[str, s
         for name in each.imported:
             importers[name.rpartition(".")[2]].append((path, name))
     searched = set[str]().union(*(each.searched for each in files.values()))
-    for path, each in ((path, each) for path, each in files.items() if each.bodies):
+    for path, each in files.items():
+        if not each.bodies:
+            continue
         module = path.removesuffix(f"{os.sep}{PACKAGE_FILE}").removesuffix(".py").split(os.sep)  # noqa: PTH206
         is_known = each.is_a_script or any(_leads_to(module, *by) for by in importers[module[-1]])
         is_searched = not searched.isdisjoint(module[len(root.parts) - 1 :])
