@@ -157,7 +157,7 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.DEVICE_LIST
     if use.is_predicate:
         yield Exemption.PREDICATE
-    if isinstance(use, Spelling) and use.as_default == "replaced":
+    if _is_a_replaced_default(context, use):
         yield Exemption.REPLACED_DEFAULT
     if f"{use.name}.".startswith(_PLACING) and _only_follows_the_choice(context, use):
         yield Exemption.FOLLOWS_CHOICE
@@ -196,6 +196,16 @@ def _of_name_with_no_target(context: Context, use: NameUse) -> Iterator[Exemptio
         yield Exemption.ONLY_TESTS
     if _takes_a_reported_device(context, use):
         yield Exemption.DEVICE_REPORTED
+
+
+def _is_a_replaced_default(context: Context, use: PythonUse) -> bool:
+    """Or the test that chooses one, where it is written in the default."""
+    if isinstance(use, Spelling):
+        return use.as_default == "replaced"
+    beside = (
+        _by_owner(context).spellings[context.graph.owner(use)] if use.decides == "device" else ()
+    )
+    return any(e.as_default == "replaced" and e.expression == use.expression for e in beside)
 
 
 def follows_the_choice(context: Context, guard: Guard) -> bool:

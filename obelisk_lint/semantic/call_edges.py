@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from obelisk_lint.languages.python.facts import Term, TermKind
 from obelisk_lint.project.imports import PACKAGE_FILE
+from obelisk_lint.semantic.dispatch import is_only_dispatched
 from obelisk_lint.semantic.flows import (
     BACKENDS,
     UNGUARDED_ACCESS,
@@ -220,6 +221,7 @@ class _EdgeFinder:
                 kind, is_first = terms[user].kind, terms[user].inputs[0] == alias
                 is_looked_into = kind == "attribute" and not isinstance(value, Class)
                 is_called = kind == "call" and (is_first or self._is_super(terms[user]))
+                is_called |= kind == "pair" and is_only_dispatched(self._module, user, value)
                 is_handed_on = not (kind in _HOLDERS or is_looked_into or is_called)
                 if is_handed_on and terms[user].block not in self._annotations:
                     self._add("use", user, callee)

@@ -28,6 +28,7 @@ from obelisk_lint.semantic.inference.values import (
     Namespace,
     Plain,
     constant_of,
+    option,
     options,
     strings_in,
 )
@@ -156,8 +157,7 @@ def _as_default(
 ) -> tuple[Literal["relied-on", "unused"] | None, Symbol | None]:
     """With the parameter, if it is the default of one."""
     index, frame = module.index, module.top
-    wrapped = [user for user in index.users[literal] if frame.value(user) == Device("cuda")]
-    for term in (p for default in (literal, *wrapped) for p in index.defaults.get(default, ())):
+    for term in _parameters_defaulting_to(module, literal):
         function = index.parameters[term][0]
         made = (c for c in possible_calls(module, function) if _may_run(module, c, function))
         calls = [gather_call(frame, call) for call in made]
@@ -167,6 +167,20 @@ def _as_default(
             return "relied-on", None
         return "unused", variable_at(module, term)
     return "unused" if is_last_resort(module, literal) else None, None
+
+
+def _parameters_defaulting_to(module: Module, value: int) -> Sequence[int]:
+    """The one whose default it is, alone, as a device or in a choice, if nothing else uses it."""
+    index, terms = module.index, module.facts.terms
+    while value not in index.exported_names and len(users := index.users[value]) == 1:
+        (user,) = users
+        is_kept = terms[user].kind == "choice" or option(module.top.value(user), Device)
+        if user < value or value in index.defaults or not is_kept:
+            break
+        value = user
+    found = index.defaults.get(value, ())
+    is_shared = index.users[value] or value in index.exported_names or len(found) > 1
+    return () if is_shared else found
 
 
 def _may_run(module: Module, call: int, function: int) -> bool:
