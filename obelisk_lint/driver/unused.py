@@ -9,7 +9,8 @@ from pathlib import Path
 from obelisk_lint.checks import Finding, ModuleResult
 from obelisk_lint.checks.selection import ALWAYS_ON, family_of
 from obelisk_lint.semantic.database import Database
-from obelisk_lint.semantic.unused import Unused, unused_in
+from obelisk_lint.semantic.name_search import Unused
+from obelisk_lint.semantic.unused import unused_in
 
 _OF_THE_TEXT = (ALWAYS_ON, "suppression")  # these hold whether or not the code runs
 
@@ -32,6 +33,6 @@ def _is_of_a_run(finding: Finding) -> bool:
 def _excused(finding: Finding, unused: Unused) -> Finding:
     for name, spans in unused.items() if _is_of_a_run(finding) else ():
         if any(span[:2] <= finding.span[:2] < span[2:4] for span in spans):
-            message = f"{finding.message} Nothing in the project uses `{name}`."
+            message = f"{finding.message} Nothing in the project uses this file's `{name}`."
             return replace(finding, level="note", message=message)
     return finding

@@ -10,6 +10,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Set
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from obelisk_lint.languages.python.facts import Term
@@ -18,21 +19,27 @@ from obelisk_lint.semantic.sources import Parsed
 from obelisk_lint.source import Span
 
 ALWAYS = ""  # in place of a definition's name: code that is taken to run
+UNNAMED_BASE = ""  # a metaclass or the like, which may register a class and those that extend it
 
 _WORD = re.compile(r"\w+")
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec"})
 _LOADERS = frozenset({"import_module", "__import__", "spec_from_file_location", "SourceFileLoader"})
 _FOUND_BY_NAME = ("test", "Test", "__")  # by pytest, and by Python
+# Their decorators and base classes keep no hold of a definition. Some of PyTorch's decorators do.
+_INERT_PACKAGES = frozenset({"abc", "contextlib", "dataclasses", "functools", "typing"})
+_TORCH_WRAPPERS = frozenset({"no_grad", "enable_grad", "inference_mode", "autocast", "compile"})
 
 
 class References(NamedTuple):
-    """Of one file. The keys are its top-level definitions, and `ALWAYS`."""
+    """Of one file. The keys are its top-level definitions and imported names, and `ALWAYS`."""
 
     foreign: Mapping[str, Set[str]]  # the names that each may take from any file
     own: Mapping[str, Set[str]] = {}  # this file's definitions that each uses
     bodies: Mapping[str, list[Span]] = {}  # what runs only if the definition is used
     imported: Set[str] = frozenset()  # the dotted names that may be modules, as written
     searched: Set[str] = frozenset()  # the modules and folders where it may look up any name
+    starred: Set[str] = frozenset()  # the modules all of whose names it takes over
+    bases: Mapping[str, Set[str]] = {}  # of each top-level class, but for those that are inert
     is_a_script: bool = False
 
 
@@ -52,24 +59,33 @@ class _Finder:
         self._reflects = any(map(self._is_reflection, self._terms))
         self._definitions: dict[int, str] = {}  # those that only a use of their name sets running
         self._bodies: defaultdict[str, list[Span]] = defaultdict(list)
+        self._classes: list[int] = []  # at the top level
         self._owners = self._owners_of_blocks()
+        self._imported_names = dict(self._waiting_imports())
+        self._definitions |= self._imported_names
 
     def references(self) -> References:
         foreign, own = defaultdict[str, set[str]](set), defaultdict[str, set[str]](set)
+        offered = self._offered()
         for index, term in enumerate(self._terms):
-            foreign[self._owners[term.block]].update(self._foreign_names(index, term))
+            if index not in offered:
+                owner = self._imported_names.get(index) or self._owners[term.block]
+                foreign[owner].update(self._foreign_names(index, term))
         source = self._parsed.source
         for script, _ in source.scripts if isinstance(source, Notebook) else ():
             foreign[ALWAYS].update(_WORD.findall(script.text))
         for index, name in self._definitions.items():
             for user in self._users_of(index):
                 own[user].add(name)
+        starred = {self._terms[i].name.rpartition(".")[2] for i in self._facts.star_imports}
         return References(
             dict(foreign),
             dict(own),
-            dict(self._bodies),
+            {name: self._bodies[name] for name in self._definitions.values()},
             set(self._imported()),
-            set(self._searched()),
+            set(self._searched()).union(starred if self._reflects else ()),
+            starred,
+            self._bases(),
             any(map(self._index.is_main_test, self._index.tests)),
         )
 
@@ -80,6 +96,7 @@ class _Finder:
             owner, top = owners[block.parent], outermost.get(block.parent)
             if top is None and block.kind in ("function", "class"):
                 top = block.terms[0]
+                self._classes += [top] if block.kind == "class" else []
                 if self._waits_for_a_use(top):
                     self._definitions[top] = self._terms[top].name
             if top is not None:
@@ -91,14 +108,58 @@ class _Finder:
         return owners
 
     def _waits_for_a_use(self, index: int) -> bool:
-        """A decorator may register it, and so may a base class that is not PyTorch's."""
-        name, cls = self._terms[index].name, self._facts.classes.get(index)
+        """A decorator may register it."""
+        name = self._terms[index].name
         if self._reflects or not name.isidentifier() or name.startswith(_FOUND_BY_NAME):
             return False
-        if cls is None:
-            return not self._facts.functions[index].decorators
-        bases = (base for base in cls.bases if not self._terms[base].matches("global", "object"))
-        return not cls.decorators and all(self._package_of(base) == "torch" for base in bases)
+        definition = self._facts.functions.get(index) or self._facts.classes[index]
+        return all(map(self._only_wraps, definition.decorators))
+
+    def _only_wraps(self, decorator: int) -> bool:
+        term = self._terms[decorator]
+        named = self._index.origin(term.inputs[0] if term.kind == "call" else decorator)
+        package, name = self._package_of(named), self._terms[named].name
+        return package in _INERT_PACKAGES or (package == "torch" and name in _TORCH_WRAPPERS)
+
+    def _waiting_imports(self) -> Iterator[tuple[int, str]]:
+        """To import a name is not yet to use it."""
+        for index, term in () if self._reflects else self._index.of_kind("member"):
+            if self._owners[term.block] == ALWAYS:
+                yield index, term.name
+
+    def _offered(self) -> set[int]:
+        """The terms that make up `__all__`, which is no use of its names either."""
+        found = [self._facts.globals["__all__"]] if "__all__" in self._facts.globals else []
+        for index in found:
+            if self._terms[index].kind in ("list", "tuple", "inplace", "binary"):
+                found += (each for each in self._terms[index].inputs if each < index)
+        return {index for index in found if self._terms[index].kind == "str"}
+
+    def _bases(self) -> dict[str, set[str]]:
+        found = defaultdict[str, set[str]](set)
+        for index in self._classes:
+            found[self._terms[index].name].update(self._bases_of(index))
+        return dict(found)
+
+    def _bases_of(self, index: int) -> Iterator[str]:
+        cls = self._facts.classes[index]
+        if "__init_subclass__" in cls.members or index in self._with_a_metaclass:
+            yield UNNAMED_BASE
+        for base in cls.bases:
+            term, package = self._terms[self._index.origin(base)], self._package_of(base)
+            if package not in ("torch", *_INERT_PACKAGES) and not term.matches("global", "object"):
+                is_named = term.kind in ("class", "member", "attribute", "global")
+                yield term.name if is_named else UNNAMED_BASE
+
+    @cached_property
+    def _with_a_metaclass(self) -> set[int]:
+        """The terms of a class's header come right after its own."""
+        pairs = pairwise(
+            e
+            for e in self._index.of_kind("class", "keyword")
+            if e[1].kind == "class" or e[1].name == "metaclass"
+        )
+        return {index for (index, _), (_, following) in pairs if following.kind == "keyword"}
 
     def _body_of(self, index: int) -> Span:
         """A call among the defaults is made when the function is defined."""
@@ -117,20 +178,31 @@ class _Finder:
         aliases, name = set(self._index.aliases(definition)), self._definitions[definition]
         users = (user for each in aliases for user in self._index.users[each])
         yield from (self._owners[self._terms[user].block] for user in users if user not in aliases)
+        yield from (user for each in aliases for user in self._subclasses.get(each, ()))
         names = (other for each in aliases for other in self._index.exported_names.get(each, ()))
         if any(other != name for other in names) or not aliases.isdisjoint(self._held):
             yield ALWAYS
 
     @cached_property
     def _held(self) -> set[int]:
-        """Defaults, decorators, annotations, bases and the like, which are no term's inputs."""
+        """Defaults, decorators, annotations and the like, which are no term's inputs."""
         held = {*self._index.defaults, *self._index.decorated}
         for function in self._facts.functions.values():
             annotations = function.annotation, *(each.annotation for each in function.parameters)
             held.update(function.yields, (each for each in annotations if each is not None))
         for cls in self._facts.classes.values():
-            held.update(cls.bases, cls.members.values())
+            held.update(cls.members.values())
         return held
+
+    @cached_property
+    def _subclasses(self) -> Mapping[int, list[str]]:
+        """For each term that is a base, the code that needs its methods."""
+        found = defaultdict(list)
+        for index, cls in self._facts.classes.items():
+            for base in cls.bases:
+                around = self._owners[self._terms[index].block]
+                found[base].append(self._definitions.get(index, around))
+        return found
 
     def _imported(self) -> Iterator[str]:
         for _, term in self._index.of_kind("import"):
@@ -140,16 +212,15 @@ class _Finder:
             yield source + "." * (not source.endswith(".")) + term.name
 
     def _searched(self) -> Iterator[str]:
-        """A star import hands on all of a module. A computed import is of one that is near."""
-        yield from (self._terms[i].name.rpartition(".")[2] for i in self._facts.star_imports)
+        """A computed import is of a module that is near."""
         if any(term.name in _LOADERS for term in self._terms):
             yield self._parsed.path.parent.name
             yield from (w for _, t in self._index.of_kind("str") for w in _WORD.findall(t.name))
         for index, term in self._index.of_kind("import", "member", "attribute"):
-            if self._package_of(index) in (None, "torch"):
+            if self._package_of(index) in (None, "torch", "sys"):
                 continue
             if self._is_handed_on(index) or (self._reflects and not self._is_only_a_source(index)):
-                yield from term.name.split(".")
+                yield term.name.rpartition(".")[2]
 
     def _is_only_a_source(self, index: int) -> bool:
         """As `a` is in `from a import b`, which binds no `a`."""

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
-from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 
+from obelisk_lint.base.documents import read_toml
+from obelisk_lint.errors import ObeliskError
 from obelisk_lint.languages.formats import recognised_format
 from obelisk_lint.project.discovery import is_python, project_files
 from obelisk_lint.project.imports import PACKAGE_FILE
@@ -16,23 +17,16 @@ from obelisk_lint.project.pool import run_jobs
 from obelisk_lint.project.scope import kept_by_stamp
 from obelisk_lint.project.settings import PYPROJECT
 from obelisk_lint.semantic.database import Database
-from obelisk_lint.semantic.references import (
-    ALWAYS,
-    References,
-    references_in_python,
-    references_in_text,
-)
+from obelisk_lint.semantic.name_search import Unused, unreached
+from obelisk_lint.semantic.references import References, references_in_python, references_in_text
 from obelisk_lint.semantic.sources import Sources
-from obelisk_lint.source import Span, UnreadableError
+from obelisk_lint.source import UnreadableError
 
 _REFERENCES = "references"  # the entry of the cache
-_PACKAGING = ("setup.py", "setup.cfg", PYPROJECT)
 _TEXTS = frozenset(  # which may name code, whether or not they are checked
     {".md", ".rst", ".bat", ".cmd", ".ps1", ".yaml", ".yml", ".gin", ".ini", ".cfg", ".jsonnet"}
 )
-_HUB_MODULE = "hubconf"  # `torch.hub.load` calls any of its functions
-
-Unused = Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
+_BUILD_TABLES = frozenset({"project", "build-system"})
 
 
 def unused_in(
@@ -42,7 +36,8 @@ def unused_in(
     root = database.project.root
     if not _is_a_whole_repository(root):
         return {}
-    judged = [path for path in files if is_python(path) and not _is_packaged(path, root)]
+    is_packaged = cache(_is_packaged)
+    judged = [p for p in files if is_python(p) and not any(map(is_packaged, _folders(p, root)))]
     if not judged:
         return {}
     overlay = database.workspace.overlay
@@ -52,7 +47,7 @@ def unused_in(
     found = kept_by_stamp(database.cache, _REFERENCES, paths, overlay, partial(_read, database))
     if not any(each.is_a_script for each in found.values()):
         return {}
-    unused = _unreached(found, root)
+    unused = unreached(found, root)
     return {path: unused[str(path)] for path in judged if str(path) in unused}
 
 
@@ -66,9 +61,19 @@ def _is_a_readme(path: Path) -> bool:
     return path.name.lower().partition(".")[0] == "readme"
 
 
-def _is_packaged(path: Path, root: Path) -> bool:
-    folders = reversed(path.parents[: len(path.parts) - len(root.parts)])  # mostly it is the root
-    return any(os.access(f"{folder}/{name}", os.F_OK) for folder in folders for name in _PACKAGING)
+def _folders(path: Path, root: Path) -> Iterator[Path]:
+    """From the root down, since it is mostly the root that is packaged."""
+    return reversed(path.parents[: len(path.parts) - len(root.parts)])
+
+
+def _is_packaged(folder: Path) -> bool:
+    """Many applications have a `pyproject.toml` only for the settings of their tools."""
+    if os.access(folder / "setup.py", os.F_OK):
+        return True
+    try:
+        return not _BUILD_TABLES.isdisjoint(read_toml(folder / PYPROJECT))
+    except ObeliskError:
+        return os.access(folder / PYPROJECT, os.F_OK)
 
 
 def _may_name_code(path: Path) -> bool:
@@ -93,48 +98,3 @@ def _as_text(database: Database, path: Path) -> References:
     with suppress(UnreadableError):
         return references_in_text(database.workspace.read_text(path).text)
     return References({})
-
-
-def _unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
-    having = defaultdict(list)
-    for path, each in files.items():
-        for name in each.bodies:
-            having[name].append((path, name))
-    pending = list(_roots(files, root))
-    reached = set(pending)
-    for path, name in pending:
-        found = {(path, other) for other in files[path].own.get(name, ())}
-        for other in having.keys() & files[path].foreign.get(name, ()):
-            found.update(having.pop(other))
-        pending += found - reached
-        reached |= found
-    return {
-        path: {name: spans for name, spans in each.bodies.items() if (path, name) not in reached}
-        for path, each in files.items()
-    }
-
-
-def _roots(files: Mapping[str, References], root: Path) -> Iterator[tuple[str, str]]:
-    """Any file may be run. One that is neither a script nor imported is loaded some other way."""
-    importers = defaultdict(list)  # by the last word of the name
-    for path, each in files.items():
-        yield path, ALWAYS
-        for name in each.imported:
-            importers[name.rpartition(".")[2]].append((path, name))
-    searched = set[str]().union(*(each.searched for each in files.values()))
-    for path, each in files.items():
-        if not each.bodies:
-            continue
-        module = path.removesuffix(f"{os.sep}{PACKAGE_FILE}").removesuffix(".py").split(os.sep)  # noqa: PTH206
-        is_known = each.is_a_script or any(_leads_to(module, *by) for by in importers[module[-1]])
-        is_searched = not searched.isdisjoint(module[len(root.parts) - 1 :])
-        if not is_known or is_searched or module[-1] == _HUB_MODULE:
-            yield from ((path, name) for name in each.bodies)
-
-
-def _leads_to(module: list[str], importer: str, name: str) -> bool:
-    """Whether an import can, from some folder around its file. `module` has a path's parts."""
-    folder, dotted = importer.split(os.sep)[:-1], name.lstrip(".").split(".")  # noqa: PTH206
-    start, dots = module[: -len(dotted)], len(name) - len(name.lstrip("."))
-    depth = len(folder) + 1 - dots if dots else len(start)
-    return module[len(start) :] == dotted and folder[:depth] == start

@@ -8,6 +8,9 @@ from obelisk_lint.semantic.references import references_in_python
 
 INSPECT = ("inspect", ".", "--target", "npu")
 HELPERS = "import torch\ndef kept(x):\n    return x\ndef gather(x):\n    return x.cuda()\n"
+MOVE = "def gather(x):\n    return x.cuda()\n"
+NET = "import torch\nclass Net(torch.nn.Module):\n    def f(self, x):\n        x.cuda()\n"
+SUBCLASS = NET.replace("torch.nn.Module", "Base")
 MAIN = "import helpers\nif __name__ == '__main__':\n    helpers.kept(1)\n"
 APPLICATION = {"README.md": "Run `python main.py`.\n", "main.py": MAIN, "helpers.py": HELPERS}
 
@@ -22,7 +25,7 @@ def test_it_is_a_note_that_says_why_and_is_no_blocker(project):
     report = project.write(APPLICATION).report(*INSPECT)
     (finding,) = report["findings"]
     assert finding["level"] == "note"
-    assert finding["message"].endswith("Nothing in the project uses `gather`.")
+    assert finding["message"].endswith("Nothing in the project uses this file's `gather`.")
     assert report["summary"]["blockers"] == 0
 
 
@@ -34,8 +37,17 @@ def test_it_is_a_note_that_says_why_and_is_no_blocker(project):
         {"main.py": f"def gather(x):\n    return x\n{MAIN}    gather(1)\n"},
         {"main.py": f"{MAIN}def spare():\n    return helpers.gather(1)\n"},
         {"other.py": "from helpers import kept\neval(input())\n"},
+        {"main.py": f"from helpers import gather\n{MAIN}"},
+        {"main.py": f"from helpers import gather\n{MAIN}def spare():\n    gather(1)\n"},
+        {"main.py": f"from helpers import *\n{MAIN}"},
+        {"helpers.py": f"__all__ = ['kept']\n__all__ += ['gather']\n{HELPERS}"},
+        {"helpers.py": HELPERS.replace("def gather", "@torch.no_grad()\ndef gather")},
+        {"helpers.py": f"from functools import cache\n@cache\n{MOVE}"},
+        {"helpers.py": f"{NET}class Spare(Net):\n    pass\n"},
+        {"helpers.py": f"from main import Base\n{SUBCLASS}", "main.py": f"{MAIN}class Base: pass"},
+        {"pyproject.toml": "[tool.ruff]\n", "setup.cfg": "[flake8]\n"},
         {"helpers.py": f"{HELPERS}def spare(x):\n    return gather(spare(x))\n"},
-        {"helpers.py": "import torch\nclass A(torch.nn.Module):\n def f(self, x):\n  x.cuda()\n"},
+        {"helpers.py": NET},
     ],
 )
 def test_what_is_no_use(project, files):
@@ -91,6 +103,14 @@ def test_a_use_in_its_own_file(project, line):
         "class Net:\n    zero = torch.zeros(1).cuda()",
         "def f(zero=torch.zeros(1).cuda()):\n    return zero",
         "def test_it(x):\n    x.cuda()",
+        "@torch.library.custom_op('own::f', mutates_args=())\ndef f(x):\n    x.cuda()",
+        f"class Base(registry.Root):\n    pass\n{SUBCLASS}",
+        f"class Base(metaclass=registry.Meta):\n    pass\n{SUBCLASS}",
+        f"class Base:\n    def __init_subclass__(cls):\n        pass\n{SUBCLASS}",
+        f"class Base:\n    pass\n{SUBCLASS}ALL = Base.__subclasses__()",
+        f"Base = registry.make()\n{SUBCLASS}",
+        f"{NET}class Own(Net):\n    pass\nOwn()",
+        f"{NET}@registry.add\nclass Own(Net):\n    pass",
     ],
 )
 def test_what_runs_without_being_named(project, source):
@@ -109,7 +129,8 @@ def test_what_runs_without_being_named(project, source):
         {"run.sh": "python main.py --step gather\n"},
         {"main.py": MAIN.replace("helpers", "hubconf"), "hubconf.py": HELPERS, "helpers.py": ""},
         {"setup.py": ""},
-        {"pyproject.toml": ""},
+        {"pyproject.toml": "[project]\n"},
+        {"pyproject.toml": "[build-system]\n"},
         {"__init__.py": ""},
         {"main.py": "import helpers\n"},
         {"main.py": "if __name__ == '__main__':\n    pass\n"},
@@ -125,6 +146,14 @@ def test_a_module_that_only_shares_its_name_with_an_imported_one_is_loaded_some_
     assert level(project.write(files)) == "error"
 
 
+@pytest.mark.parametrize("line", ["from helpers import gather", "from common import *"])
+@pytest.mark.parametrize(("use", "expected"), [("", "note"), ("vars(offers)[input()]", "error")])
+def test_what_a_module_imports_is_offered_with_its_own_names(project, line, use, expected):
+    files = {"offers.py": line, "common.py": "from helpers import *"}
+    files["main.py"] = f"import offers, common\n{MAIN}{use}\n"
+    assert level(project.write(APPLICATION | files)) == expected
+
+
 @pytest.mark.parametrize("line", ["from . import helpers", "from ..lib.helpers import kept"])
 def test_a_relative_import_leads_to_a_module(project, line):
     files = {**APPLICATION, "helpers.py": "", "lib/helpers.py": HELPERS, "lib/user.py": line}
@@ -135,6 +164,8 @@ def test_a_relative_import_leads_to_a_module(project, line):
     ("line", "expected"),
     [
         ("import models", "note"),
+        ("import models.other as other\nvars(other)", "note"),
+        ("import models.other\nvars(models)", "error"),
         ("import models\neval(f'models.{name}.get_{kind}')", "error"),
         ("import models\ngetattr(getattr(models, name), name.upper())", "error"),
         ("from importlib import import_module\nvars(import_module('models.' + name))", "error"),

@@ -76,7 +76,7 @@ def test_a_function_is_used_as_soon_as_a_buffer_names_it(editor, project):
     main = "import waiting\nif __name__ == '__main__':\n    pass\n"
     project.write({"README.md": "", "waiting.py": SYNC, "main.py": main})
     (unused,) = editor.open("waiting.py").diagnostics("waiting.py")
-    assert "Nothing in the project uses `wait`" in unused.message
+    assert "Nothing in the project uses this file's `wait`" in unused.message
     editor.open("main.py", main.replace("pass", "waiting.wait()")).until(
         lambda: unused not in editor.published[editor.uri("waiting.py")].diagnostics
     )

@@ -1,0 +1,94 @@
+"""Follows the references of all of a project's files, from the code that is taken to run."""
+
+from __future__ import annotations
+
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence, Set
+from pathlib import Path
+
+from obelisk_lint.project.imports import PACKAGE_FILE
+from obelisk_lint.semantic.references import ALWAYS, References
+from obelisk_lint.source import Span
+
+_HUB_MODULE = "hubconf"  # `torch.hub.load` calls any of its functions
+
+Unused = Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
+
+
+def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
+    """Any file may be run, so its top level is reached."""
+    having = defaultdict(list)
+    for path, each in files.items():
+        for name in each.bodies:
+            having[name].append((path, name))
+    pending = [(path, ALWAYS) for path in files]
+    pending += ((path, name) for path in _opened(files, root) for name in files[path].bodies)
+    pending += _registered_classes(files)
+    reached = set(pending)
+    for path, name in pending:
+        found = {(path, other) for other in files[path].own.get(name, ())}
+        for other in having.keys() & files[path].foreign.get(name, ()):
+            found.update(having.pop(other))
+        pending += found - reached
+        reached |= found
+    return {
+        path: {name: spans for name, spans in each.bodies.items() if (path, name) not in reached}
+        for path, each in files.items()
+    }
+
+
+def _registered_classes(files: Mapping[str, References]) -> Iterator[tuple[str, str]]:
+    """A base class that is not the project's may keep a list of its subclasses."""
+    bases = defaultdict[str, set[str]](set)
+    for each in files.values():
+        for name, own in each.bases.items():
+            bases[name] |= own
+    plain: set[str] = set()
+    if not any("__subclasses__" in names for f in files.values() for names in f.foreign.values()):
+        while more := {name for name in bases.keys() - plain if bases[name] <= plain}:
+            plain |= more
+    for path, each in files.items():
+        yield from ((path, name) for name, own in each.bases.items() if not own <= plain)
+
+
+def _opened(files: Mapping[str, References], root: Path) -> set[str]:
+    """The modules from which a search, or a loader that is out of sight, may take any name."""
+    modules = {p: _module_parts(p) for p, each in files.items() if each.bodies or each.starred}
+
+    def within(names: Set[str]) -> set[str]:
+        top = len(root.parts) - 1
+        return {path for path, parts in modules.items() if not names.isdisjoint(parts[top:])}
+
+    searched = {_HUB_MODULE}.union(*(each.searched for each in files.values()))
+    opened, new = set[str](), within(searched).union(_loaded_some_other_way(files, modules))
+    while new:
+        opened |= new
+        new = within(set[str]().union(*(files[path].starred for path in new))) - opened
+    return opened
+
+
+def _loaded_some_other_way(
+    files: Mapping[str, References], modules: Mapping[str, list[str]]
+) -> Iterator[str]:
+    """Those that are neither scripts nor imported."""
+    importers = defaultdict(list)  # by the last word of the name
+    for path, each in files.items():
+        for name in each.imported:
+            importers[name.rpartition(".")[2]].append((path, name))
+    for path, parts in modules.items():
+        is_imported = any(_leads_to(parts, *by) for by in importers[parts[-1]])
+        if not (is_imported or files[path].is_a_script):
+            yield path
+
+
+def _module_parts(path: str) -> list[str]:
+    return path.removesuffix(f"{os.sep}{PACKAGE_FILE}").removesuffix(".py").split(os.sep)  # noqa: PTH206
+
+
+def _leads_to(module: list[str], importer: str, name: str) -> bool:
+    """Whether an import can, from some folder around its file. `module` has a path's parts."""
+    folder, dotted = importer.split(os.sep)[:-1], name.lstrip(".").split(".")  # noqa: PTH206
+    start, dots = module[: -len(dotted)], len(name) - len(name.lstrip("."))
+    depth = len(folder) + 1 - dots if dots else len(start)
+    return module[len(start) :] == dotted and folder[:depth] == start
