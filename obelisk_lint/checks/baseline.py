@@ -99,6 +99,8 @@ def _earlier_levels(finding: Finding) -> Iterator[str]:
     yield from reversed(LEVELS[: LEVELS.index(finding.level)])
     if finding.level == "error" and not _ONCE_WARNINGS.isdisjoint((finding.rule, finding.api)):
         yield "warning"
+    if finding.is_behind_a_test:  # the first release took more of these for notes
+        yield "note"
 
 
 def _lasting(rule: str, cause: str) -> str:

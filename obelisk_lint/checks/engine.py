@@ -20,6 +20,7 @@ from obelisk_lint.checks.model import (
 )
 from obelisk_lint.checks.plugin import CardContext, Context, Hit, Rule
 from obelisk_lint.languages.extension_facts import NativeFunction
+from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.model import UnreadCall
 from obelisk_lint.semantic.uses.occurrences import occurrences_of
 from obelisk_lint.source import Span
@@ -152,6 +153,7 @@ def _verified(hit: object) -> Hit:
 
 
 def finding_of(hit: Hit, text: RuleText, path: str, card: str | None) -> Finding:
+    guard = getattr(hit.at, "guard", None)
     details: dict[str, Any] = {name: getattr(hit, name) for name in _DETAILS} | {
         "cause": hit.cause or text.id,
         "title": hit.title or hit.cause or text.summary,
@@ -167,6 +169,7 @@ def finding_of(hit: Hit, text: RuleText, path: str, card: str | None) -> Finding
         path=path,
         span=hit.at if isinstance(hit.at, Span) else hit.at.span,
         card=card,
+        is_behind_a_test=isinstance(guard, Guard) and not guard.runs_as_written(None),
         **details,
     )
 

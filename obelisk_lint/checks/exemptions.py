@@ -12,7 +12,7 @@ from typing import TypeVar
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.checks.branches import names_the_target
 from obelisk_lint.checks.counterparts import result_hits
-from obelisk_lint.checks.cuda_uses import is_beside_a_switch, possible_backends
+from obelisk_lint.checks.cuda_uses import is_beside_a_switch, name_uses, possible_backends
 from obelisk_lint.checks.packages import package_imported
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
@@ -209,15 +209,16 @@ def _is_a_replaced_default(context: Context, use: PythonUse) -> bool:
 
 
 def follows_the_choice(context: Context, guard: Guard) -> bool:
-    """Whether the code is behind the test that chooses between CUDA and the CPU."""
-    return _is_behind(context, guard, _rows_that_choose(context))
+    """Whether the code starts to run once the choice between CUDA and the CPU is mended."""
+    return _is_behind(context, guard, {row for each in _choices(context) for row in each.gates})
 
 
 def _only_follows_the_choice(context: Context, use: PythonUse) -> bool:
     """A string may be written before the test, and used only behind it."""
+    rows = {each.span.row for each in _choices(context)}
     later = use.used_under if isinstance(use, Spelling) else ()
-    is_used_behind = bool(later) and all(follows_the_choice(context, each) for each in later)
-    return is_used_behind or follows_the_choice(context, use.guard)
+    is_used_behind = bool(later) and all(_is_behind(context, each, rows) for each in later)
+    return is_used_behind or _is_behind(context, use.guard, rows)
 
 
 def _is_behind(context: Context, guard: Guard, rows: set[int]) -> bool:
@@ -255,8 +256,9 @@ def _seeds_again(context: Context, use: NameUse) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _rows_that_choose(context: Context) -> set[int]:
-    return {each.span.row for each in context.uses if each.decides == "device"}
+def _choices(context: Context) -> list[NameUse]:
+    """Those that are reported. `x.is_cuda` only follows a choice that was made elsewhere."""
+    return [each for each in name_uses(context, "torch.cuda") if each.decides == "device"]
 
 
 @lru_cache(maxsize=1)

@@ -152,6 +152,7 @@ class Finding(Details):
     path: str
     span: Span
     card: str | None = None
+    is_behind_a_test: bool = False  # for CUDA, which the program stops at or goes around
     call_path: tuple[Place, ...] = ()  # from the entry point down to the finding
     source_line: str | None = None  # the text of the span's first line
     source_column: int | None = None  # where the span starts in it, if not at `span.column`

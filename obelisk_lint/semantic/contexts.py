@@ -27,6 +27,7 @@ from obelisk_lint.semantic.symbols import Symbol
 
 _ABOUT_DTYPE = frozenset({"dtype", "is_floating_point", "is_complex", "element_size"})
 _ABOUT_RANK = frozenset({"ndim", "dim", "ndimension", "shape"})
+_ABOUT_THE_MACHINE = frozenset({"is_available", "device_count"})
 _CONSTANTS = frozenset({"str", "constant"})
 _UNRELATED_BRANCH = Branch(UNRELATED, frozenset())
 
@@ -77,12 +78,23 @@ def branch_into(module: Module, number: int) -> Branch:
     span = module.source.span(module.facts.terms[test].start, module.facts.terms[test].end)
     if test not in module.index.tests_that_raise:  # after which all the program would be hidden
         condition = closed(condition)
+    refuses = module.index.tests_that_raise.get(test) == (block.kind == "else")
     return Branch(
         condition if block.kind == "then" else negation(condition),
         _backends_by_block(module).get(number, frozenset()),
         span.rows,
-        module.index.tests_that_raise.get(test) == (block.kind == "else"),
+        refuses,
+        demands_a_card=refuses and _asks_for_a_card(module, test),
     )
+
+
+def _asks_for_a_card(module: Module, test: int) -> bool:
+    terms, origin = module.facts.terms, module.index.origin
+    written = _parts(terms, origin(test))
+    held = (
+        part for each in written for i in terms[each].inputs for part in _parts(terms, origin(i))
+    )
+    return any(terms[part].name in _ABOUT_THE_MACHINE for part in held)
 
 
 def _switches(module: Module, test: int, outcome: bool) -> Iterator[Switch]:

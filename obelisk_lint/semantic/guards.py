@@ -184,6 +184,7 @@ class Branch(NamedTuple):
     refuses: bool = False  # the other way, the program stops
     inherited: bool = False  # it is the callers', so it lowers a finding and does not remove it
     passes_on: frozenset[str] = frozenset()  # the backends whose shim answers its test for CUDA
+    demands_a_card: bool = False  # it refuses the machine, and not just one tensor or option
 
     def is_taken_by_a_shim(self, backend: str | None, torch: str | None) -> bool:
         """Then it runs even where a later branch is the backend's own."""
@@ -236,12 +237,16 @@ class Guard(NamedTuple):
         return not self.tests_for_cuda(backend)
 
     def tests_for_cuda(self, backend: str | None) -> list[Branch]:
-        """The branches that keep the code from running before a port."""
+        """The branches that keep the code from running before a port.
+
+        A demand for a card is the first thing that a port mends, and all after it then runs.
+        """
         stack = Stack(backend, None, frozenset({backend or "other"}))
         failing = [
             branch
             for branch in self.branches
             if branch.condition.holds(stack) is False and backend not in branch.passes_on
+            if not (backend and branch.demands_a_card)
         ]
         return (
             [b for b in failing if not b.inherited] if failing and self.avoids(backend) else failing

@@ -144,3 +144,21 @@ def test_a_refusal_that_a_release_took_for_a_warning_is_still_known(project, sou
     command = "inspect", ".", "--target", "musa"
     assert [each["level"] for each in project.findings(*command)] == ["error"]
     assert project.findings(*command, "--baseline", "known.json") == []
+
+
+@pytest.mark.parametrize(("demand", "new"), [("assert torch.cuda.is_available()", 0), ("", 1)])
+def test_a_note_that_a_release_gave_after_a_demand_for_a_card_is_still_known(project, demand, new):
+    entries = [
+        {"rule": rule, "level": level, "cause": rule, "code": code, "count": 1}
+        | {"path": "a.py", "card": ""}
+        for rule, level, code in [
+            ("device.cuda-call", "note", "79075af466c842bc"),
+            ("device.test", "error", "eb4abf57c3474593"),
+        ]
+    ]
+    known = json.dumps({"format": "obelisk-lint-baseline/1", "findings": entries})
+    source = f"import torch\ndef main(model):\n    {demand}\n    return model.cuda()\n"
+    project.write({"a.py": source, "known.json": known})
+    command = "inspect", ".", "--target", "musa"
+    assert {each["level"] for each in project.findings(*command)} == {"error"}
+    assert len(project.findings(*command, "--baseline", "known.json")) == new

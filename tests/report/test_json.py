@@ -43,6 +43,7 @@ def test_a_finding_in_a_notebook_names_its_cell(sample):
         "through",
         "trace",
         "is_routine",
+        "is_behind_a_test",
     }
 
 

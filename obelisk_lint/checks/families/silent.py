@@ -93,7 +93,7 @@ def autocast(context: Context) -> Iterator[Hit]:
                 remedy="rewrite",
                 advice=f"Write `{written or f'torch.amp.{name}(device_type={device})'}`.",
             )
-            is_idle = mention.use == "import" and mention.name not in read
+            is_idle = mention.use == "import" and not (mention.is_operand or mention.name in read)
             yield as_a_note(hit, "This file does not use it.") if is_idle else hit
 
 

@@ -213,6 +213,8 @@ class _MentionFinder:
             mention.is_operand = is_operand(self._module, index)
         elif call is not None and name in ("torch.load", "torch.jit.load"):
             mention.loads = contents_of(self._module, call)
+        elif term.kind == "member" and ".amp." in name:
+            mention.is_operand = bool(follow(self._module, index, lambda holder, user: False).uses)
         return mention
 
     def add_arguments(self, mention: Mention, call: Term) -> None:
