@@ -28,8 +28,6 @@ _PLACING = ("torch.cuda.", "torch.Tensor.cuda", "cuda")
 _OF_STREAMS = frozenset(
     f"torch.cuda.{name}" for name in ("current_stream", "set_stream", "stream", "Stream", "device")
 )
-_SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
-_SEED_ALL = ("torch.manual_seed", "torch.random.manual_seed")
 
 
 class Exemption(Enum):
@@ -58,6 +56,14 @@ class Exemption(Enum):
     JOINS_CHOICE = "It leads to a choice of device that is reported elsewhere."
     ONLY_TESTS = "It only tests for CUDA."
     DEVICE_REPORTED = "Its device is reported above."
+
+
+_HARMLESS = frozenset({Exemption.MESSAGE, Exemption.FIGURE, Exemption.CARD_NAME, Exemption.SEEDED})
+
+
+def loses_nothing(context: Context, use: PythonUse) -> bool:
+    """Whether it is a note for its own sake, so that no finding leads the reader to its place."""
+    return exemption(context, use) in _HARMLESS
 
 
 def unless_exempt(check: Check) -> Check:
@@ -155,7 +161,7 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.MESSAGE
     if use.admits_the_cpu and use.decides is None:
         yield Exemption.DEVICE_LIST
-    if use.is_predicate:
+    if use.is_found_at_calls:
         yield Exemption.PREDICATE
     if _is_a_replaced_default(context, use):
         yield Exemption.REPLACED_DEFAULT
@@ -169,7 +175,7 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.CARD_NAME
     if is_harmless(use.name) and has_a_counterpart(context, use):
         yield Exemption.COUNTERPART
-    if isinstance(use, NameUse) and _seeds_again(context, use):
+    if isinstance(use, NameUse) and use.is_seeded_anyway:
         yield Exemption.SEEDED
     if context.target and is_beside_a_switch(context.graph, use, context.backend.device):
         yield Exemption.SWITCHED
@@ -242,19 +248,6 @@ def _takes_a_reported_device(context: Context, use: NameUse) -> bool:
     )
 
 
-def _seeds_again(context: Context, use: NameUse) -> bool:
-    """With the same seed: another one, as for each rank, would be lost on other cards."""
-    seed = use.mention.argument(0, "seed") if use.name in _SEED_CUDA else None
-    if seed is None:
-        return False
-    calls = _by_owner(context).seeds[context.graph.owner(use)]
-    return any(
-        (seed.expression is not None and other.expression == seed.expression)
-        or other.text == seed.text
-        for other in filter(None, (call.argument(0, "seed") for call in calls))
-    )
-
-
 @lru_cache(maxsize=1)
 def _choices(context: Context) -> list[NameUse]:
     """Those that are reported. `x.is_cuda` only follows a choice that was made elsewhere."""
@@ -281,7 +274,6 @@ class _ByOwner:
         active = (each for each in graph.uses if isinstance(each, PythonUse) and not each.is_inert)
         self.uses = grouped(each for each in active if each.backend == "cuda")  # under any guard
         self.spellings = grouped(context.spellings)
-        self.seeds = grouped(each for each in context.mentions if each.name in _SEED_ALL)
 
 
 _by_owner = lru_cache(maxsize=1)(_ByOwner)

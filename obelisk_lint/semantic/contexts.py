@@ -22,7 +22,7 @@ from obelisk_lint.semantic.guards import (
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.symbolic import variable_at
 from obelisk_lint.semantic.inference.truth import condition_of
-from obelisk_lint.semantic.inference.values import constant_of
+from obelisk_lint.semantic.inference.values import External, constant_of, option
 from obelisk_lint.semantic.symbols import Symbol
 
 _ABOUT_DTYPE = frozenset({"dtype", "is_floating_point", "is_complex", "element_size"})
@@ -60,7 +60,8 @@ def guards_of(module: Module) -> list[Guard]:
         elif block.kind == "function":  # it is called after the `try` around it has ended
             guard = guard._replace(catches=frozenset()) if guard.catches else guard
         elif block.kind != "annotation" and (caught := _caught(module, block)):
-            recovers = block.kind == "except" and caught <= {"AttributeError", "TypeError"}
+            is_narrow = block.kind == "except" and caught <= {"AttributeError", "TypeError"}
+            recovers = is_narrow and block.terms[0] in _handlers_of_pytorch(module)
             guard = guard._replace(
                 catches=guard.catches | caught, recovers=recovers or guard.recovers
             )
@@ -253,6 +254,27 @@ def _forks(blocks: Sequence[Block]) -> list[int]:
     for block in blocks[1:]:
         forks.append(forks[block.parent] if blocks[block.parent].kind == "else" else block.parent)
     return forks
+
+
+def _handlers_of_pytorch(module: Module) -> set[int]:
+    """The exceptions that are caught around one of PyTorch's names, which an old one may lack."""
+
+    def collect() -> set[int]:
+        blocks, found = module.facts.blocks, set[int]()
+        for index, term in module.index.of_kind("attribute", "member"):
+            block = blocks[term.block]
+            while block.kind not in ("module", "function", "try"):
+                block = blocks[block.parent]
+            if block.kind == "try" and _starts_at_torch(module, index):
+                found.update(block.terms)
+        return found
+
+    return module.remember("handlers of PyTorch", collect, set())
+
+
+def _starts_at_torch(module: Module, index: int) -> bool:
+    owner = option(module.top.value(module.facts.terms[index].inputs[0]), External)
+    return owner is not None and owner.name.partition(".")[0] == "torch"
 
 
 def _caught(module: Module, block: Block) -> frozenset[str]:

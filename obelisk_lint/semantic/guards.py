@@ -99,13 +99,16 @@ class Among(Condition, frozen=True):
 
 class OnVersion(Condition, frozen=True):
     comparison: str = ""  # empty where the test could not be read
-    version: tuple[int, ...] = ()
+    version: tuple[int, ...] = ()  # likewise
 
     def holds(self, stack: Stack) -> bool | None:
-        if stack.torch is None or self.comparison not in _COMPARISONS:
+        if stack.torch is None or not self.version:
             return None
         own = (*version_numbers(stack.torch), 0, 0)[: len(self.version)]
         return bool(_COMPARISONS[self.comparison](own, self.version))
+
+
+NEW_ENOUGH = OnVersion(">=")
 
 
 class Has(Condition, frozen=True):
@@ -255,9 +258,7 @@ class Guard(NamedTuple):
     @property
     def is_fallback(self) -> bool:
         """Whether the code is there for an older PyTorch, in case a newer way fails."""
-        return self.recovers or any(
-            branch.condition == Not(OnVersion()) for branch in self.branches
-        )
+        return self.recovers or any(each.condition == Not(NEW_ENOUGH) for each in self.branches)
 
     @property
     def handles_failure(self) -> bool:
@@ -275,7 +276,7 @@ class Guard(NamedTuple):
             return True
         # A test that could be decided has been applied by `admits`.
         return any(
-            (isinstance(leaf, Has) and not leaf.is_decidable) or leaf == OnVersion()
+            (isinstance(leaf, Has) and not leaf.is_decidable) or leaf in (OnVersion(), NEW_ENOUGH)
             for branch in self.branches
             for leaf in branch.condition.leaves()
         )

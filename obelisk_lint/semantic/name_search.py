@@ -61,6 +61,8 @@ def _opened(files: Mapping[str, References], root: Path) -> set[str]:
         return {path for path, parts in modules.items() if not names.isdisjoint(parts[top:])}
 
     searched = {_HUB_MODULE}.union(*(each.searched for each in files.values()))
+    if any(each.has_a_loader for each in files.values()):
+        searched.update(*(each.spelled for each in files.values()))
     opened, new = set[str](), within(searched).union(_loaded_some_other_way(files, modules))
     while new:
         opened |= new

@@ -22,9 +22,14 @@ ALWAYS = ""  # in place of a definition's name: code that is taken to run
 UNNAMED_BASE = ""  # a metaclass or the like, which may register a class and those that extend it
 
 _WORD = re.compile(r"\w+")
+_END_OF_A_DOTTED_NAME = re.compile(r"(?<=\w\.)\w+\b(?!\.\w)|\b\w+(?=\.\Z)")
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec"})
-_LOADERS = frozenset({"import_module", "__import__", "spec_from_file_location", "SourceFileLoader"})
+_LOADERS = frozenset(
+    {"import_module", "__import__", "spec_from_file_location", "SourceFileLoader", "locate"}
+)
+_UNPICKLERS = frozenset({"torch", "pickle", "dill", "joblib"})
 _FOUND_BY_NAME = ("test", "Test", "__")  # by pytest, and by Python
+_TEST_HOOKS = re.compile(r"(setup|teardown)_?(module|function)", re.I)
 # Their decorators and base classes keep no hold of a definition. Some of PyTorch's decorators do.
 _INERT_PACKAGES = frozenset({"abc", "contextlib", "dataclasses", "functools", "typing"})
 _TORCH_WRAPPERS = frozenset({"no_grad", "enable_grad", "inference_mode", "autocast", "compile"})
@@ -38,6 +43,8 @@ class References(NamedTuple):
     bodies: Mapping[str, list[Span]] = {}  # what runs only if the definition is used
     imported: Set[str] = frozenset()  # the dotted names that may be modules, as written
     searched: Set[str] = frozenset()  # the modules and folders where it may look up any name
+    spelled: Set[str] = frozenset()  # the modules that its strings may name to a loader
+    has_a_loader: bool = False
     starred: Set[str] = frozenset()  # the modules all of whose names it takes over
     bases: Mapping[str, Set[str]] = {}  # of each top-level class, but for those that are inert
     is_a_script: bool = False
@@ -45,7 +52,11 @@ class References(NamedTuple):
 
 def references_in_text(text: str) -> References:
     """Settings, scripts and manuals may name any definition."""
-    return References({ALWAYS: set(_WORD.findall(text))})
+    return References({ALWAYS: set(_WORD.findall(text))}, spelled=_modules_in(text))
+
+
+def _modules_in(text: str) -> set[str]:
+    return set(_END_OF_A_DOTTED_NAME.findall(text))
 
 
 def references_in_python(parsed: Parsed) -> References:
@@ -57,6 +68,7 @@ class _Finder:
         self._parsed = parsed
         self._facts, self._index, self._terms = parsed.facts, parsed.index, parsed.facts.terms
         self._reflects = any(map(self._is_reflection, self._terms))
+        self._has_a_loader = any(term.name in _LOADERS for term in self._terms)
         self._definitions: dict[int, str] = {}  # those that only a use of their name sets running
         self._bodies: defaultdict[str, list[Span]] = defaultdict(list)
         self._classes: list[int] = []  # at the top level
@@ -84,6 +96,8 @@ class _Finder:
             {name: self._bodies[name] for name in self._definitions.values()},
             set(self._imported()),
             set(self._searched()).union(starred if self._reflects else ()),
+            set[str]().union(*(_modules_in(term.name) for _, term in self._index.of_kind("str"))),
+            self._has_a_loader,
             starred,
             self._bases(),
             any(map(self._index.is_main_test, self._index.tests)),
@@ -113,7 +127,7 @@ class _Finder:
         if self._reflects or not name.isidentifier() or name.startswith(_FOUND_BY_NAME):
             return False
         definition = self._facts.functions.get(index) or self._facts.classes[index]
-        return all(map(self._only_wraps, definition.decorators))
+        return not _TEST_HOOKS.fullmatch(name) and all(map(self._only_wraps, definition.decorators))
 
     def _only_wraps(self, decorator: int) -> bool:
         term = self._terms[decorator]
@@ -122,8 +136,11 @@ class _Finder:
         return package in _INERT_PACKAGES or (package == "torch" and name in _TORCH_WRAPPERS)
 
     def _waiting_imports(self) -> Iterator[tuple[int, str]]:
-        """To import a name is not yet to use it."""
-        for index, term in () if self._reflects else self._index.of_kind("member"):
+        """To import a name is not yet to use it, unless a pickle may look for it here."""
+        loads = (*self._index.attributes.get("load", ()), *self._index.attributes.get("loads", ()))
+        if self._reflects or not _UNPICKLERS.isdisjoint(map(self._package_of, loads)):
+            return
+        for index, term in self._index.of_kind("member"):
             if self._owners[term.block] == ALWAYS:
                 yield index, term.name
 
@@ -213,7 +230,7 @@ class _Finder:
 
     def _searched(self) -> Iterator[str]:
         """A computed import is of a module that is near."""
-        if any(term.name in _LOADERS for term in self._terms):
+        if self._has_a_loader:
             yield self._parsed.path.parent.name
             yield from (w for _, t in self._index.of_kind("str") for w in _WORD.findall(t.name))
         for index, term in self._index.of_kind("import", "member", "attribute"):

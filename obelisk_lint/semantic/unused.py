@@ -24,7 +24,20 @@ from obelisk_lint.source import UnreadableError
 
 _REFERENCES = "references"  # the entry of the cache
 _TEXTS = frozenset(  # which may name code, whether or not they are checked
-    {".md", ".rst", ".bat", ".cmd", ".ps1", ".yaml", ".yml", ".gin", ".ini", ".cfg", ".jsonnet"}
+    {
+        ".md",
+        ".rst",
+        ".bat",
+        ".cmd",
+        ".ps1",
+        ".yaml",
+        ".yml",
+        ".gin",
+        ".ini",
+        ".cfg",
+        ".jsonnet",
+        ".pyx",
+    }
 )
 _BUILD_TABLES = frozenset({"project", "build-system"})
 
@@ -77,7 +90,8 @@ def _is_packaged(folder: Path) -> bool:
 
 
 def _may_name_code(path: Path) -> bool:
-    return path.suffix.lower() in _TEXTS or _is_a_readme(path) or bool(recognised_format(path))
+    is_a_text = path.suffix.lower() in _TEXTS or path.name == "Procfile"
+    return is_a_text or _is_a_readme(path) or bool(recognised_format(path))
 
 
 def _read(database: Database, paths: Sequence[str]) -> Iterator[tuple[str, References]]:

@@ -144,7 +144,7 @@ def test_a_choice_of_device_counts_where_only_other_files_use_it(project):
     [
         ("form = '{} MB' if torch.cuda.is_available() else '{}'; print(form.format(x))", []),
         ("form = '{} MB' if torch.cuda.is_available() else '{}'; save(form)", ["device.test"]),
-        ("return torch.cuda.is_available() and torch.backends.cudnn.is_available()", []),
+        ("def g(): return torch.cuda.is_available() and torch.backends.cudnn.is_available()", []),
         ("samples = torch.load(x.dataset_path)", []),
         ("m = ['a']\n    if x.is_cuda: m.append('b')\n    print(' '.join(m).format(x))", []),
         ("m = 'a'\n    if x.is_cuda: m += f'{x}'\n    print(m)", []),

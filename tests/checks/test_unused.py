@@ -66,6 +66,8 @@ def test_what_is_no_use(project, files):
         "TABLE = {'a': helpers}",
         "eval(input())",
         "load('helpers.gather')",
+        "import torch\nfrom helpers import gather\ntorch.load('whole.pt', 'cpu')",
+        "import pydoc\npydoc.locate(f'helpers.{input()}')",
         "def get(name, module=helpers):\n    return getattr(module, name)",
         "import importlib\ngetattr(importlib.import_module(input()), input())",
         "def f():\n    return helpers.gather(1)\nf()",
@@ -103,6 +105,7 @@ def test_a_use_in_its_own_file(project, line):
         "class Net:\n    zero = torch.zeros(1).cuda()",
         "def f(zero=torch.zeros(1).cuda()):\n    return zero",
         "def test_it(x):\n    x.cuda()",
+        "def setup_module(x):\n    x.cuda()",
         "@torch.library.custom_op('own::f', mutates_args=())\ndef f(x):\n    x.cuda()",
         f"class Base(registry.Root):\n    pass\n{SUBCLASS}",
         f"class Base(metaclass=registry.Meta):\n    pass\n{SUBCLASS}",
@@ -127,6 +130,8 @@ def test_what_runs_without_being_named(project, source):
         {"configs/state.yaml": "target: helpers.gather\n"},
         {"model.yaml": "target: helpers.gather\n"},
         {"run.sh": "python main.py --step gather\n"},
+        {"Procfile": "web: gunicorn helpers:gather\n"},
+        {"fast.pyx": "from helpers import gather\n"},
         {"main.py": MAIN.replace("helpers", "hubconf"), "hubconf.py": HELPERS, "helpers.py": ""},
         {"setup.py": ""},
         {"pyproject.toml": "[project]\n"},
@@ -176,6 +181,14 @@ def test_a_package_that_is_searched_offers_all_its_modules(project, line, expect
     package = {"models/__init__.py": "from . import net\n", "models/net.py": HELPERS}
     files = {**APPLICATION, **package, "helpers.py": "", "tools/build.py": line}
     assert level(project.write(files)) == expected
+
+
+@pytest.mark.parametrize(("module", "expected"), [("models.net", "error"), ("models.gan", "note")])
+def test_a_module_that_is_named_to_a_loader_in_another_file(project, module, expected):
+    loader = "import importlib\ndef load(m, c):\n    return vars(importlib.import_module(m))[c]\n"
+    main = f"import models.net, tools.load\n{MAIN}    tools.load.load({module!r}, input())\n"
+    files = {"models/net.py": HELPERS, "helpers.py": "", "tools/load.py": loader, "main.py": main}
+    assert level(project.write(APPLICATION | files)) == expected
 
 
 def test_a_shell_line_of_a_notebook_is_a_use(project):

@@ -32,6 +32,7 @@ from obelisk_lint.checks.exemptions import (
     as_a_note,
     follows_the_choice,
     has_a_counterpart,
+    loses_nothing,
     once_a_function,
     unless_exempt,
 )
@@ -48,10 +49,10 @@ family = Family(data_folder("rules") / "device.toml")
 _TESTS = ("torch.Tensor.is_cuda", "torch.cuda.is_available")
 _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backend raises
 _CATCH_RUNTIME_ERRORS = frozenset({"RuntimeError", "Exception", "BaseException"})
-_SETTING_UP = ("torch.backends.cuda", "torch.backends.cudnn", "torch.load")
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
 # Its warnings are of calls that do no harm, which must not hide a crash on their line.
 _OVER_NAMESPACE = Handling(errors_outrank=("device.namespace",))
+_OVER_CAPABILITY = Handling(errors_outrank=("silent.capability",))  # the call raises first
 
 
 @family.rule("device.cuda-call")
@@ -148,11 +149,14 @@ def test(context: Context) -> Iterator[Hit]:
     # Where CUDA is used behind a test, that use is the finding.
     behind: list[PythonUse] = [*name_uses(context, "torch.cuda", "torch.Tensor.cuda")]
     behind += (s for s in context.spellings if s.role != "tested")
-    behind = [each for each in behind if not redirects(context, each)]
+    behind = [
+        each for each in behind if not (redirects(context, each) or loses_nothing(context, each))
+    ]
     branches = (b for each in behind for b in each.guard.tests_for_cuda(context.target))
     spoken_for = {line for branch in branches if not branch.refuses for line in branch.lines}
     spoken_for |= {each.span.row for each in tests if gates_cuda_code(each, context.target)}
-    spoken_for |= _lines_that_only_set_up(context)
+    spoken_for |= {each.span.row for each in tests if each.only_sets_up}
+    spoken_for |= _lines_that_choose_a_load(context)
     firsts: dict[object, PythonUse] = {}
     for each in sorted(tests, key=lambda each: each.span[:2]):
         if firsts.setdefault(each.expression or each, each).span.row != each.span.row:
@@ -178,17 +182,19 @@ def test(context: Context) -> Iterator[Hit]:
         )
 
 
-def _lines_that_only_set_up(context: Context) -> set[int]:
-    """Those of the tests behind which CUDA's flags are set or a file is read, and no work done."""
+def _lines_that_choose_a_load(context: Context) -> set[int]:
+    """Those of the tests behind which a file is read that the function also reads without CUDA."""
 
     def lines(members: Iterable[Mention | Site]) -> set[int]:
         tests = (test for each in members for test in each.guard.tests_for_cuda(context.target))
         return {line for test in tests if not test.refuses for line in test.lines}
 
-    setting_up = list(mentions_of(context, *_SETTING_UP))
-    if not (found := lines(setting_up)):
+    owner = context.graph.owner
+    loads = [each for each in context.graph.mentions if each.name == "torch.load"]
+    loading = {owner(each) for each in loads if each.guard.runs_as_written(context.target)}
+    if not (found := lines(each for each in loads if owner(each) in loading)):
         return found
-    others = (each for each in context.mentions if each not in setting_up)
+    others = (each for each in context.mentions if each not in loads)
     return found - lines(others) - lines(context.sites)
 
 
@@ -201,7 +207,7 @@ def _level_of_test(context: Context, test: PythonUse, stops: bool, spoken_for: b
     return "error" if stops and not is_an_option else "note"
 
 
-@family.rule("device.namespace", yields_to=_DECIDED)
+@family.rule("device.namespace", yields_to=_DECIDED, handling=_OVER_CAPABILITY)
 @unless_redirected
 @once_a_function
 @unless_exempt
@@ -211,7 +217,7 @@ def with_a_counterpart(context: Context) -> Iterator[Hit]:
             yield _namespace_hit(context, use, name, f"Write `{counterpart}`.")
 
 
-@family.rule("device.missing-name", yields_to=_DECIDED)
+@family.rule("device.missing-name", yields_to=_DECIDED, handling=_OVER_CAPABILITY)
 @unless_redirected
 @unless_exempt
 def with_no_counterpart(context: Context) -> Iterator[Hit]:

@@ -8,6 +8,7 @@ from functools import cache
 from obelisk_lint.backends import backends, device_types
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.guards import (
+    NEW_ENOUGH,
     UNRELATED,
     Condition,
     Has,
@@ -56,6 +57,7 @@ _NAMES_A_DEVICE = re.compile(r"dev|backend|platform|accelerator|vendor|target|ar
 _ASKING_WORDS = frozenset({"is", "has", "have", "use", "using", "on", "with", "available"})
 _FILLER_WORDS = _ASKING_WORDS | {"torch", "device", "platform", "backend", "enabled", "built"}
 _WORDS = re.compile(r"[a-z]+|[A-Z]+(?![a-z])|[A-Z][a-z]+")
+_AT_LEAST = re.compile(r"greater|least|newer|above|later|plus|_g[et]q?(_|$)", re.I)
 _VERSION_HELPER = re.compile(
     r"torch.*(version|greater|less|least|older|newer|above|below|_[gl][et]q?(_|$)|_?[12]_\d)", re.I
 )
@@ -106,7 +108,9 @@ def by_name(name: str) -> Condition | None:
         return ON_A_CARD
     if name == "TYPE_CHECKING":
         return Never()
-    return OnVersion() if _VERSION_HELPER.search(name) else None
+    if not _VERSION_HELPER.search(name):
+        return None
+    return NEW_ENOUGH if _AT_LEAST.search(name) else OnVersion()
 
 
 def of_value(value: Value) -> Condition:
@@ -221,7 +225,9 @@ def _is_written_out(frame: Frame, index: int) -> bool:
 def _version_test(symbol: str, version: tuple[int, ...]) -> Condition:
     # A single number may be the minor version, and a string compares in its own way.
     readable = len(version) >= 2 and symbol in (*_MIRRORED, "==", "!=")
-    return OnVersion(symbol, version) if readable else OnVersion()
+    if readable:
+        return OnVersion(symbol, version)
+    return NEW_ENOUGH if symbol.startswith(">") else OnVersion()
 
 
 def _version_in(frame: Frame, index: int) -> tuple[int, ...]:

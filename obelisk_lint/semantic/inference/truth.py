@@ -6,7 +6,15 @@ from collections.abc import Iterator
 from functools import reduce
 
 from obelisk_lint.languages.python.facts import Term
-from obelisk_lint.semantic.guards import UNRELATED, Condition, OnVersion, all_of, any_of, negation
+from obelisk_lint.semantic.guards import (
+    NEW_ENOUGH,
+    UNRELATED,
+    Condition,
+    OnVersion,
+    all_of,
+    any_of,
+    negation,
+)
 from obelisk_lint.semantic.inference.conditions import (
     HAS_CUDA_CARDS,
     by_name,
@@ -30,6 +38,7 @@ from obelisk_lint.semantic.symbols import Symbol
 _Truth = Condition | bool  # a bool where it is the same on every stack
 _LITERALS = frozenset({"str", "int", "float", "constant"})
 _UNKNOWN: _Truth = UNRELATED
+_AT_LEAST = frozenset({">", ">=", "gt", "ge"})  # as a string, or from `operator`
 _FALSE = Plain("bool", False)
 
 
@@ -108,10 +117,12 @@ def _as_written(frame: Frame, term: Term, index: int) -> Condition:
     """By its value; or by its name, unless that is of one of the project's functions."""
     named = frame.terms[term.inputs[0]] if term.kind == "call" else term
     is_own = term.kind == "call" and option(frame.value(term.inputs[0]), Function)
-    if not is_own and named.kind != "keyword" and (condition := by_name(named.name)):
+    condition = by_name(named.name) if not is_own and named.kind != "keyword" else None
+    if term.kind == "call" and (condition == OnVersion() or _compares_versions(frame, term)):
+        is_a_minimum = any(frame.terms[each].name in _AT_LEAST for each in term.inputs[1:])
+        return NEW_ENOUGH if is_a_minimum else condition or OnVersion()
+    if condition:
         return condition
-    if term.kind == "call" and _compares_versions(frame, term):
-        return OnVersion()
     if term.kind == "call" and counts_cuda_devices(frame, index):
         return HAS_CUDA_CARDS
     value = frame.value(index)

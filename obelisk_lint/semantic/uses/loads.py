@@ -19,7 +19,9 @@ from obelisk_lint.semantic.uses.flows import argument_of, follow
 from obelisk_lint.semantic.uses.records import FileContents
 
 # These are matched against strings, variables and the names of libraries.
-_COUNTERS = re.compile(r"sched|scaler|(?<![a-z])rng|random_?state", re.I)
+_COUNTERS = re.compile(
+    r"scheduler|(?<![a-z])((grad|loss)?scaler|sched(?![a-z])|rng)|random_?state", re.I
+)
 _DATA = re.compile(r"data_?(set|module)|metadata", re.I)
 _BYTES = re.compile(r"BytesIO|buffer", re.I)
 _WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)
@@ -38,11 +40,11 @@ def contents_of(module: Module, call: int) -> FileContents | None:
         i for i in terms[call].inputs[1:2] if terms[i].kind != "keyword" or terms[i].name == "f"
     )
     labels = " ".join(label for file in files for label in _labels(module, file))
-    if _COUNTERS.search(labels):
-        return "counters"
     callees = (terms[terms[each].inputs[0]] for each in receivers if each is not None)
     if any(each.name == "load_state_dict" for each in callees):
         return None
+    if _COUNTERS.search(labels):
+        return "counters"
     is_a_sample = is_in_a_dataset(module, call) and not _WEIGHTS.search(labels)
     if is_a_sample or _DATA.search(labels):
         return "data"

@@ -1,4 +1,4 @@
-"""Tells the branches that do nothing but print, warn, or put the text of a message together."""
+"""Tells the branches that do nothing but make a message, or set CUDA up, from those that work."""
 
 from __future__ import annotations
 
@@ -6,13 +6,15 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
+from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
-from obelisk_lint.semantic.uses.flows import divides_by, follow
+from obelisk_lint.semantic.uses.flows import ValueFlow, divides_by, follow
 
 _EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
-_QUESTIONS = ("torch.cuda.", "torch.backends.", "builtins.")
+_OF_CUDA = ("torch.cuda.", "torch.backends.")
+_QUESTIONS = (*_OF_CUDA, "builtins.")
 _TEXT_METHODS = ("format", "join", "append")
 _CASTS = ("str", "int")
 _ARGUMENTS = ("keyword", "tuple")
@@ -28,7 +30,7 @@ class Messages:
         """Whether nothing but a message depends on these tests."""
         module, users = self._module, self._module.index.users
         gated = {number for test in tests for number in self._blocks_by_term.get(test, ())}
-        if not self._parents.isdisjoint(gated):
+        if not gated.isdisjoint(self._children):
             return False
         inside = [(i, self._terms[i]) for n in sorted(gated) for i in self._terms_by_block[n]]
         statements = [term for i, term in inside if not users[i] and term.inputs]
@@ -38,6 +40,51 @@ class Messages:
             return False
         left = [i for i, _ in inside if any(self._terms[u].block not in gated for u in users[i])]
         return bool(statements or left) and all(map(self.is_only_shown, left))
+
+    def only_set_up(self, tests: set[int]) -> bool:
+        """Whether only CUDA's own state, its figures and messages depend on these tests."""
+        inside = self._terms_within(tests)
+        named = (name for index in inside for name in self._called_by(index))
+        if any(name.startswith("torch.cuda.") and not _changes_no_result(name) for name in named):
+            return False
+        of_cuda: set[int] = set()
+        for index in inside:
+            if any(i in of_cuda or self._is_cudas(i) for i in self._terms[index].inputs):
+                of_cuda.add(index)
+        others = [self._terms[index] for index in inside if index not in of_cuda]
+        returns_a_figure = any(self._terms[index].kind == "return" for index in of_cuda)
+        effects = set(_EFFECTS) - ({"return"} if returns_a_figure else set())
+        if any(term.kind in effects or self._does_work(term) for term in others):
+            return False
+        users = self._module.index.users
+        choices = (u for test in tests for u in users[test] if self._terms[u].kind == "choice")
+        return all(
+            not of_cuda.isdisjoint(self._terms[each].inputs[1:]) or self.is_only_shown(each)
+            for each in choices
+        )
+
+    def goes_elsewhere(self, flow: ValueFlow) -> bool:
+        """Whether a truth or a count has a use besides its branches and messages."""
+        is_used = not all(self._is_a_message(user) for _, user in flow.uses)
+        return is_used or flow.is_returned or bool(flow.names)
+
+    def _is_a_message(self, index: int) -> bool:
+        term = self._terms[index]
+        is_a_part = self._makes_text(term) or term.kind in _ARGUMENTS
+        return logs(self._module, term) or (is_a_part and self.is_only_shown(index))
+
+    def _called_by(self, index: int) -> list[str]:
+        term = self._terms[index]
+        return external_names(self._module, term.inputs[0]) if term.kind == "call" else []
+
+    def _is_cudas(self, index: int) -> bool:
+        return any(name.startswith(_OF_CUDA) for name in external_names(self._module, index))
+
+    def _terms_within(self, tests: set[int]) -> list[int]:
+        found = [number for test in tests for number in self._blocks_by_term.get(test, ())]
+        for number in found:
+            found += self._children.get(number, ())
+        return sorted({index for number in found for index in self._terms_by_block[number]})
 
     def is_only_shown(self, value: int) -> bool:
         """Whether a value is printed or logged, and nothing else."""
@@ -77,8 +124,11 @@ class Messages:
         return found
 
     @cached_property
-    def _parents(self) -> set[int]:
-        return {block.parent for block in self._module.facts.blocks}
+    def _children(self) -> Mapping[int, Sequence[int]]:
+        found = defaultdict(list)
+        for number, block in enumerate(self._module.facts.blocks):
+            found[block.parent].append(number)
+        return dict(found)
 
     @cached_property
     def _terms_by_block(self) -> list[list[int]]:
@@ -86,3 +136,7 @@ class Messages:
         for index, term in enumerate(self._terms):
             found[term.block].append(index)
         return found
+
+
+def _changes_no_result(name: str) -> bool:
+    return is_harmless(name) or name.startswith((*MEMORY_FIGURES, "torch.cuda.get_device_"))

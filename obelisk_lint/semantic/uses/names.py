@@ -139,7 +139,7 @@ class NameFinder:
         flow = follow(module, result, carries)
         use.guard = use.guard._replace(beside=flow.other_backends)
         self._purposes.describe_test(use, result, [flow])
-        if use.name == "torch.cuda.device_count" and not flow.tests:
+        if use.name == "torch.cuda.device_count" and self._purposes.only_log(flow.tests):
             use.is_a_divisor = any(
                 module.index.origin(holder) == result
                 and divides_by(module, holder, self._terms[user])

@@ -54,16 +54,20 @@ class Purposes:
         spans = (module.source.span(self._terms[t].start, self._terms[t].end) for t in tests)
         use.gates = frozenset(span.row for span in spans)
         conditions = [condition_of(module.top, test) for test in tests]
-        use.admits_the_cpu = any(closed(each) != each for each in conditions)
+        places = not self._tests_that_place.isdisjoint(tests)
+        use.admits_the_cpu = not places and any(closed(each) != each for each in conditions)
         use.compiled_names, use.gated_names = self._gated.behind(use.gates)
         if any(stops_without_cuda(module, test) for test in tests):
             use.decides = "raise"
             use.only_validates = function is not None and self._only_validates(function)
-        elif use.kind != "string" and not self._tests_that_place.isdisjoint(tests):
+        elif use.kind != "string" and places:
             use.decides = "device"
-        use.only_logs = self._tests_that_place.isdisjoint(tests) and self._messages.are_all_behind(
-            tests
-        )
+        if not places and not any(map(self._messages.goes_elsewhere, flows)):
+            use.only_logs = self._messages.are_all_behind(tests)
+            use.only_sets_up = self._messages.only_set_up(tests)
+
+    def only_log(self, tests: Sequence[int]) -> bool:
+        return all(self._messages.are_all_behind({test}) for test in tests)
 
     def describe_answer(self, use: PythonUse, result: int) -> None:
         """For a question that gets an answer on any machine."""

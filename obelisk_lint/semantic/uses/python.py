@@ -8,7 +8,8 @@ from collections.abc import Iterator, Sequence
 from obelisk_lint.backends import backends
 from obelisk_lint.backends.names import is_harmless
 from obelisk_lint.semantic.guards import Guard
-from obelisk_lint.semantic.inference.binding import possible_calls
+from obelisk_lint.semantic.inference.binding import markers, possible_calls
+from obelisk_lint.semantic.inference.hooks import PROPERTY_MARKERS
 from obelisk_lint.semantic.inference.modes import mode_of
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.member import Member
@@ -16,7 +17,8 @@ from obelisk_lint.semantic.uses.callees import own_calls
 from obelisk_lint.semantic.uses.mentions import mentions
 from obelisk_lint.semantic.uses.names import NameFinder
 from obelisk_lint.semantic.uses.purposes import Purposes
-from obelisk_lint.semantic.uses.records import NameUse, PythonUse
+from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse
+from obelisk_lint.semantic.uses.seeds import SEED_ALL, mark_repeated_seeds
 from obelisk_lint.semantic.uses.spellings import spellings
 from obelisk_lint.semantic.uses.words import word_uses
 
@@ -27,12 +29,15 @@ def python_members(module: Module, guards: Sequence[Guard]) -> Iterator[tuple[Me
     names = NameFinder(module, guards, purposes)
     uses: list[PythonUse] = []
     imports: list[tuple[NameUse, int]] = []
+    seeds: list[tuple[Mention, int]] = []
     for found in mentions(module, guards):
         term = module.facts.terms[found.term]
         if mode_of(module, term.block).kernel:
             continue
         if module.facts.blocks[term.block].kind != "annotation":
             yield found.mention, term.block
+        if found.mention.name in SEED_ALL:
+            seeds.append((found.mention, term.block))
         if use := names.use_of(found):
             uses.append(use)
             if use.kind == "import" and _binds_a_name(module, use, found.term):
@@ -44,6 +49,7 @@ def python_members(module: Module, guards: Sequence[Guard]) -> Iterator[tuple[Me
     uses += word_uses(module, guards)
     _link_predicates(module, uses, predicates)
     _link_tables(module, uses)
+    mark_repeated_seeds(module.facts.blocks, uses, seeds)
     _find_counterparts(module, uses)
     yield from ((use, use.block) for use in uses if not mode_of(module, use.block).kernel)
 
@@ -58,8 +64,19 @@ def _link_predicates(module: Module, uses: Sequence[PythonUse], calls: dict[int,
     """The call of a predicate is ported by porting the predicate."""
     for use in uses:
         if use.is_predicate and (function := _function_of(module, use)) is not None:
-            for call in calls.keys() & possible_calls(module, function):
+            own = set(possible_calls(module, function))
+            use.is_found_at_calls = own <= calls.keys() and _has_plain_calls(module, function, own)
+            for call in calls.keys() & own:
                 calls[call].mended_at += (use.span, *use.mended_at)
+
+
+def _has_plain_calls(module: Module, function: int, own: set[int]) -> bool:
+    """In other files, a call with arguments is looked at only where a branch tests it."""
+    facts = module.facts.functions[function]
+    takes_arguments = len(facts.parameters) > (facts.owner is not None)
+    return PROPERTY_MARKERS.isdisjoint(markers(module, facts)) and (
+        bool(own) or not takes_arguments
+    )
 
 
 def _link_tables(module: Module, uses: Sequence[PythonUse]) -> None:

@@ -128,7 +128,9 @@ class PythonUse(BackendUse):
     decides: Literal["device", "raise"] | None = None  # the card or the CPU; whether to stop
     only_logs: bool = False  # its branches do nothing else, or its answer is only printed
     admits_the_cpu: bool = False  # a test that lists the devices for a path, with the CPU
+    only_sets_up: bool = False  # its branches deal with CUDA's own state and figures, or log
     is_predicate: bool = False  # its function only returns its truth
+    is_found_at_calls: bool = False  # each call of that function is a use too
     only_validates: bool = False  # its method only refuses, and this file need not call it
     # The compiled names that are called behind it. An empty one is of the project's own.
     compiled_names: frozenset[str] = frozenset()
@@ -140,6 +142,7 @@ class NameUse(PythonUse):
     mention: Mention  # the name as the backend spells it, and its arguments
     is_a_truth: bool = False  # of a version: the code asks whether there is one, and copes if not
     is_a_divisor: bool = False  # of a count of cards, with no test of it on the way
+    is_seeded_anyway: bool = False  # `torch.manual_seed` has the same seed, whenever this runs
     compared_for_a_message: frozenset[Span] = frozenset()  # those of `mention.compared_at`
 
 
