@@ -63,6 +63,7 @@ def check_module(
         unread=tuple(unread),
         untyped=tuple(untyped),
         kernel_lines=sum(kernel.lines for kernel in kernels),
+        is_a_script=graph.is_a_script,
     )
 
 

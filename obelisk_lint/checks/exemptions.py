@@ -29,6 +29,8 @@ _OF_STREAMS = frozenset(
     f"torch.cuda.{name}" for name in ("current_stream", "set_stream", "stream", "Stream", "device")
 )
 
+ONCE_CHOSEN = "It is reached once the choice of device is mended."
+
 
 class Exemption(Enum):
     """Why a use needs no change. The value is the sentence that the note ends with."""
@@ -45,6 +47,7 @@ class Exemption(Enum):
     CARD_NAME = "Only the name of the card is lost."
     COUNTERPART = "The code does this for other backends too."
     SEEDED = "`torch.manual_seed` seeds every device with the same value."
+    MOVED_AGAIN = "`type_as` then moves the tensor, on any backend."
     SWITCHED = "The function has a branch for the target too, which its callers switch on."
     BOUND_FILE = "The file stops earlier, at its import of a package for NVIDIA's cards."
     RAW_STREAM = "The function hands CUDA's own stream to other code, which is reported."
@@ -161,24 +164,30 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.MESSAGE
     if use.admits_the_cpu and use.decides is None:
         yield Exemption.DEVICE_LIST
-    if use.is_found_at_calls:
+    if use.is_found_at_calls or (use.is_predicate and has_a_counterpart(context, use)):
         yield Exemption.PREDICATE
     if _is_a_replaced_default(context, use):
         yield Exemption.REPLACED_DEFAULT
     if f"{use.name}.".startswith(_PLACING) and _only_follows_the_choice(context, use):
         yield Exemption.FOLLOWS_CHOICE
-    is_skipped = not use.guard.runs_as_written(context.target)
-    if is_a_figure and is_skipped:
-        yield Exemption.FIGURE
-    is_compared = isinstance(use, NameUse) and use.mention.compared_at
-    if use.name == "torch.cuda.get_device_name" and is_skipped and not is_compared:
-        yield Exemption.CARD_NAME
+    if not use.guard.runs_as_written(context.target):
+        yield from _of_a_skipped_use(use)
     if is_harmless(use.name) and has_a_counterpart(context, use):
         yield Exemption.COUNTERPART
     if isinstance(use, NameUse) and use.is_seeded_anyway:
         yield Exemption.SEEDED
     if context.target and is_beside_a_switch(context.graph, use, context.backend.device):
         yield Exemption.SWITCHED
+
+
+def _of_a_skipped_use(use: PythonUse) -> Iterator[Exemption]:
+    if isinstance(use, NameUse) and use.is_moved_again:
+        yield Exemption.MOVED_AGAIN
+    if use.name.startswith(MEMORY_FIGURES):
+        yield Exemption.FIGURE
+    is_compared = isinstance(use, NameUse) and use.mention.compared_at
+    if use.name == "torch.cuda.get_device_name" and not is_compared:
+        yield Exemption.CARD_NAME
 
 
 def _of_string_with_no_target(context: Context, string: Spelling) -> Iterator[Exemption]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from obelisk_lint.backends import are_few, targets
-from obelisk_lint.checks.exemptions import follows_the_choice
+from obelisk_lint.checks.exemptions import ONCE_CHOSEN, follows_the_choice
 from obelisk_lint.checks.model import LEVELS, Evidence, Level
 from obelisk_lint.checks.packages import package_named
 from obelisk_lint.checks.plugin import Context, Hit
@@ -114,7 +114,7 @@ def _doubts(
     """Each reason to say less, with the highest level that it leaves."""
     avoidable: Level = "warning" if setting.is_needed else "note"
     if follows_the_choice(context, use.guard):
-        yield "warning", "It is reached once the choice of device is mended."
+        yield "warning", ONCE_CHOSEN
     elif not use.guard.runs_as_written(context.target):
         yield avoidable, "It is behind a test for CUDA, and so is skipped."
     elif use.guard.handles_failure:

@@ -205,6 +205,7 @@ class ModuleResult(NamedTuple):
     unread: tuple[tuple[str, Span], ...] = ()  # each package with a call of it
     untyped: tuple[tuple[str, Span], ...] = ()  # each card with a site of `Coverage.untyped`
     kernel_lines: int = 0
+    is_a_script: bool = False
 
 
 class Coverage(NamedTuple):

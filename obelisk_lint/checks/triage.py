@@ -12,10 +12,11 @@ from pathlib import Path
 
 from obelisk_lint.checks.families.source import RULE_CRASHED, UNREADABLE
 from obelisk_lint.checks.families.suppression import UNUSED
-from obelisk_lint.checks.model import CONFIDENCES, Confidence, Finding, Suppression
+from obelisk_lint.checks.model import CONFIDENCES, Confidence, Finding, ModuleResult, Suppression
 from obelisk_lint.checks.plugin import Rule
 from obelisk_lint.checks.selection import RuleNames, Selection
 from obelisk_lint.checks.suppression import Suppressor, unused
+from obelisk_lint.languages.formats import format_of
 from obelisk_lint.project.areas import Areas
 from obelisk_lint.project.settings import Area, Settings
 
@@ -38,7 +39,8 @@ class Triage:
         self._selections = {folder: distinct[each] for folder, each in settings.items()}
         areas = {each: Areas(each) for each in distinct}
         self._areas = {folder: areas[each] for folder, each in settings.items()}
-        self._has_a_program = any(self._areas[path.parent].of(path) == "program" for path in files)
+        code = (path for path in files if not format_of(path))
+        self._has_a_program = any(self._areas[path.parent].of(path) == "program" for path in code)
         self._names = names
         self._decisive = decisive
         self._shown = CONFIDENCES[: CONFIDENCES.index(min_confidence) + 1]
@@ -59,11 +61,9 @@ class Triage:
             return []
         return list(unused(suppressions, findings, self._names, on & self._decisive))
 
-    def kept(
-        self, path: Path, findings: Iterable[Finding], suppressions: Sequence[Suppression]
-    ) -> list[Finding]:
-        on, suppressor = self.rules_for(path), Suppressor(suppressions)
-        kept, area = [], self._areas[path.parent].of(path)
+    def kept(self, path: Path, findings: Iterable[Finding], result: ModuleResult) -> list[Finding]:
+        on, suppressor = self.rules_for(path), Suppressor(result.suppressions)
+        kept, area = [], self._areas[path.parent].of(path, result.is_a_script)
         if area == "example" and not self._has_a_program:  # then it is what the user means to run
             area = "program"
         for finding in findings:

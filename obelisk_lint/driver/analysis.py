@@ -94,7 +94,7 @@ def check(
     findings: list[Finding] = []
     for path, result in results.items():
         if found := revise(path, result.findings) if revise else result.findings:
-            findings += triage.kept(path, found, result.suppressions)
+            findings += triage.kept(path, found, result)
     if baseline is not None:
         shown = list(filter(triage.is_shown, findings))
         if options.update_baseline:

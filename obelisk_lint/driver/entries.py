@@ -54,7 +54,9 @@ def keep_reachable(reach: Reachability, path: str, result: ModuleResult) -> Modu
     unread = tuple(each for each in result.unread if reach.call_path(path, each[1]) is not None)
     untyped = tuple(each for each in result.untyped if reach.call_path(path, each[1]) is not None)
     operators = result.operators if reach.enters(path) else {}
-    return ModuleResult(tuple(kept), operators, unread=unread, untyped=untyped)
+    return ModuleResult(
+        tuple(kept), operators, unread=unread, untyped=untyped, is_a_script=result.is_a_script
+    )
 
 
 def _route(reach: Reachability, path: str, finding: Finding) -> tuple[Place, ...] | None:

@@ -26,7 +26,8 @@ class Areas:
         self._root = settings.root
         self._own = {area: Patterns(lines, origin) for area, lines in settings.areas.items()}
 
-    def of(self, path: Path) -> Area:
+    def of(self, path: Path, is_a_script: bool = False) -> Area:
+        """Many projects call the script that runs a trained model `test_*.py`."""
         for area, patterns in self._own.items():
             scope = scope_in(path.parent, patterns, self._root)
             if scope is None or scope.verdict(path.name, is_folder=False):
@@ -39,7 +40,8 @@ class Areas:
         for area, places in _conventions().items():
             is_a_list = not words.isdisjoint(places.get("lists", ())) and format_of(path) in _LISTS
             is_in_a_folder = not around.isdisjoint(places["folders"])
-            if is_a_list or is_in_a_folder or any(fnmatchcase(name, e) for e in places["files"]):
+            is_named = any(fnmatchcase(name, each) for each in places["files"])
+            if is_a_list or is_in_a_folder or (is_named and not (is_a_script and area == "test")):
                 return area
         return "program"
 

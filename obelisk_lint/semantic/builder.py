@@ -84,6 +84,7 @@ class GraphBuilder:
             graph.add(member, self.owners[block])
         imports = (m for m in graph.mentions if m.use == "import" and graph.owner(m) is graph.top)
         graph.sure_imports = tuple(each.name for each in imports if not each.guard.is_optional)
+        graph.is_a_script = _is_a_script(module)
         graph.directives = tuple((start, text) for start, text in module.facts.directives)
         return graph, self._flows()
 
@@ -235,6 +236,13 @@ class GraphBuilder:
 
     def _span(self, term: Term) -> Span:
         return self.module.source.span(term.start, term.end)
+
+
+def _is_a_script(module: Module) -> bool:
+    index, terms = module.index, module.facts.terms
+    is_started = "argparse" in index.packages or any(map(index.is_main_test, index.tests))
+    has_tests = any(terms[each].name.startswith("test_") for each in module.facts.functions)
+    return is_started and not has_tests and index.packages.isdisjoint(("pytest", "unittest"))
 
 
 def _calls_by_origin(

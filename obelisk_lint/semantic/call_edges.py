@@ -185,13 +185,23 @@ class _EdgeFinder:
             bound = own, (), ()
         symbols, block = self._module.symbols, self._terms[index].block
         caller, guard = symbols.scopes[block], self._guards[block]
-        always = self._unconditional[block] and kind in ("call", "import")
+        runs = kind in ("call", "import") or (kind == "use" and self._launches(index, callee))
+        always = self._unconditional[block] and runs
         access = _access(guard.branches, guard.catches if kind == "import" else frozenset(), always)
         if shims := self._shims.entering(self._terms[index], callee.path):
             access = replace(access, shims=shims)
         flags = is_on_an_instance, has_star
         edge = Edge(kind, caller, caller, callee, access, *bound, settings, *flags)
         self._keep(edge, symbols.references.get(index, caller), block)
+
+    def _launches(self, index: int, callee: Symbol) -> bool:
+        """A statement that hands a library a function first, as `fire.Fire(main)` does, runs it."""
+        call = self._terms[index]
+        is_kept = self._module.index.users[index] or index in self._module.index.exported_names
+        if call.kind != "call" or len(call.inputs) < 2 or is_kept:
+            return False
+        launcher, first = map(self._frame.value, call.inputs[:2])
+        return type(launcher) is External and type(first) is Function and first.symbol == callee
 
     def _keep(self, edge: Edge, at: Symbol, block: int) -> None:
         is_new = self._seen.setdefault(edge, edge) is edge

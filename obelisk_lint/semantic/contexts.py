@@ -52,7 +52,10 @@ def guards_of(module: Module) -> list[Guard]:
     for number, block in enumerate(blocks[1:], 1):
         guard = guards[block.parent]
         if block.kind in ("then", "else"):
-            guard = guard.along(branch_into(module, number))
+            branch = branch_into(module, number)
+            if branch.demands_a_card and guard.catches:
+                branch = branch._replace(demands_a_card=False)
+            guard = guard.along(branch)
             if block.terms[0] not in module.index.tests_that_raise:
                 switches = tuple(_switches(module, block.terms[0], block.kind == "then"))
                 if switches or not guard.conditional:
@@ -63,7 +66,9 @@ def guards_of(module: Module) -> list[Guard]:
             is_narrow = block.kind == "except" and caught <= {"AttributeError", "TypeError"}
             recovers = is_narrow and block.terms[0] in _handlers_of_pytorch(module)
             guard = guard._replace(
-                catches=guard.catches | caught, recovers=recovers or guard.recovers
+                catches=guard.catches | caught,
+                recovers=recovers or guard.recovers,
+                is_the_last_try=block.kind == "except" and not guard.catches,
             )
         guards.append(guard)
     return guards
@@ -257,24 +262,24 @@ def _forks(blocks: Sequence[Block]) -> list[int]:
 
 
 def _handlers_of_pytorch(module: Module) -> set[int]:
-    """The exceptions that are caught around one of PyTorch's names, which an old one may lack."""
+    """The exceptions that are caught around a use of PyTorch, which an old one may not allow."""
 
     def collect() -> set[int]:
         blocks, found = module.facts.blocks, set[int]()
-        for index, term in module.index.of_kind("attribute", "member"):
+        for _, term in module.index.of_kind("attribute", "member", "call"):
             block = blocks[term.block]
             while block.kind not in ("module", "function", "try"):
                 block = blocks[block.parent]
-            if block.kind == "try" and _starts_at_torch(module, index):
+            if block.kind == "try" and any(_is_pytorchs(module, i) for i in term.inputs[:2]):
                 found.update(block.terms)
         return found
 
     return module.remember("handlers of PyTorch", collect, set())
 
 
-def _starts_at_torch(module: Module, index: int) -> bool:
-    owner = option(module.top.value(module.facts.terms[index].inputs[0]), External)
-    return owner is not None and owner.name.partition(".")[0] == "torch"
+def _is_pytorchs(module: Module, index: int) -> bool:
+    named = option(module.top.value(index), External)
+    return named is not None and named.name.partition(".")[0] == "torch"
 
 
 def _caught(module: Module, block: Block) -> frozenset[str]:

@@ -33,6 +33,7 @@ from obelisk_lint.project.files import digest
 from obelisk_lint.project.imports import ImportFinder
 from obelisk_lint.project.pool import Chore, has_head_start, run_jobs
 from obelisk_lint.project.scope import possible_callers, words_in
+from obelisk_lint.project.settings import SettingsFinder
 from obelisk_lint.project.workspace import UNTRUSTED, Version, Workspace
 from obelisk_lint.semantic.flows import Inflow
 from obelisk_lint.semantic.lessons import Analysed, Failure, Learnt
@@ -142,7 +143,8 @@ class Database:
         wanted = {*named, *self._callers_of(named, members)}
         self._analyse(sorted(path for path in wanted if not self._has_graph(path)), undone)
         ready = set(filter(self._has_graph, members))
-        self._is_changed |= link(self._manifest, self.cache, ready, named)
+        settings = SettingsFinder().of(self.project.root)
+        self._is_changed |= link(self._manifest, self.cache, ready, named, settings)
 
     def save(self) -> None:
         if self._is_changed and not self.workspace.overlay:

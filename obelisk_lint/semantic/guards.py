@@ -215,6 +215,7 @@ class Guard(NamedTuple):
     caller: Symbol | None = None  # one that its inherited branches come from
     # The backends whose shim has been imported by then, and the shims' switches that were set.
     shims: frozenset[str] = frozenset()
+    is_the_last_try: bool = False  # it is in a handler, and nothing catches its own failure
 
     def admits(self, backend: str | None, torch: str | None = None) -> bool:
         """Whether the code runs on this backend and PyTorch version, once it is ported."""

@@ -4,21 +4,32 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping
+from functools import cache as memoise
 from functools import partial
+from pathlib import Path
 from sys import intern
 
+from obelisk_lint.project.areas import Areas
 from obelisk_lint.project.cache import Cache, Shelf
+from obelisk_lint.project.settings import Settings
 from obelisk_lint.semantic.flows import Flows, Inflow
 from obelisk_lint.semantic.manifest import FileState, Manifest
 
 _FLOWS = Shelf("flows", 3000)
 
 
-def link(manifest: Manifest, cache: Cache, members: Collection[str], others: Iterable[str]) -> bool:
+def link(
+    manifest: Manifest,
+    cache: Cache,
+    members: Collection[str],
+    others: Iterable[str],
+    settings: Settings,
+) -> bool:
     """Whether there was anything to do. `others` are outside the project, and are no callers."""
     files = {path: manifest.files[path] for path in sorted({*members, *others})}
     files = {path: state for path, state in files.items() if state.flows}
-    whole = Cache.name(*(f"{state.flows}{path in members}" for path, state in files.items()))
+    versions = (f"{state.flows}{path in members}" for path, state in files.items())
+    whole = Cache.name(repr(settings.areas), *versions)
     if whole == manifest.linked:
         return False
     targets = {
@@ -29,7 +40,7 @@ def link(manifest: Manifest, cache: Cache, members: Collection[str], others: Ite
     for path, own in targets.items():
         for target in own:
             senders[target].append(path)
-    linker = _Linker(files, cache)
+    linker = _Linker(files, cache, Areas(settings))
     for group in _order(manifest, targets):
         inside = set(group)
         linker.link(group, [(s, path) for path in group for s in senders[path] if s not in inside])
@@ -51,23 +62,27 @@ def _order(manifest: Manifest, targets: Mapping[str, list[str]]) -> list[list[st
 
 
 class _Linker:
-    def __init__(self, files: Mapping[str, FileState], cache: Cache) -> None:
+    def __init__(self, files: Mapping[str, FileState], cache: Cache, areas: Areas) -> None:
         self._files = files
+        self._is_a_test = memoise(lambda path: areas.of(Path(path)) == "test")
         self._cache = cache
         self._sent: dict[str, dict[str, Inflow]] = {}
 
     def link(self, group: list[str], received: list[tuple[str, str]]) -> None:
         """`received` has each sender from outside the group, with the file that it sends to."""
         files = self._files
+        tests = {s for s, path in received if self._is_a_test(s) and not self._is_a_test(path)}
         inputs = [files[sender].revisions.get(path, "") for sender, path in received]
-        key = Cache.name(*(files[path].flows for path in group), *inputs)
+        key = Cache.name(*(files[path].flows for path in group), *inputs, *sorted(tests))
         if all(files[path].linked_from == key for path in group):
             return
         from obelisk_lint.semantic.propagation import propagate
 
         flows = {path: self._flows_of(path) for path in group}
-        inflows = filter(None, (self._sent_by(sender).get(path) for sender, path in received))
-        for path, linked in propagate(flows, inflows).items():
+        inflows: dict[bool, list[Inflow]] = {False: [], True: []}
+        for sender, path in received:
+            inflows[sender in tests] += filter(None, [self._sent_by(sender).get(path)])
+        for path, linked in propagate(flows, inflows[False], inflows[True]).items():
             state = files[path]
             if not state.callers or self._cache.get(state.callers) != linked.callers:
                 state.callers = self._cache.add(linked.callers)

@@ -166,6 +166,7 @@ class ModuleGraph:
         self._members: dict[type, list[Any]] = {Definition: [self.top]}
         self.directives: tuple[tuple[int, str], ...] = ()  # comments addressed to obelisk-lint
         self.sure_imports: tuple[str, ...] = ()  # that its top level cannot go on without
+        self.is_a_script = False  # it has a command line or a `__main__` test, and no unit test
         self.parents: dict[Symbol, Symbol | None] = {}  # of each definition
         # For each function, the calls of it in this file: their function, and their guard.
         self.calls: dict[Symbol, list[tuple[Symbol, Guard]]] = {}

@@ -7,7 +7,7 @@ order. Guards are settled first, since a value arrives only on the backends wher
 from __future__ import annotations
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,13 +25,20 @@ class Linked(NamedTuple):
     sent: dict[str, Inflow]  # by the file that it goes to
 
 
-def propagate(files: Mapping[str, Flows], received: Iterable[Inflow]) -> dict[str, Linked]:
-    """`received` is what files outside this group send to those in it."""
-    return _Group(files, received).link()
+def propagate(
+    files: Mapping[str, Flows], received: Sequence[Inflow], from_tests: Sequence[Inflow]
+) -> dict[str, Linked]:
+    """Both are what files outside this group send to those in it.
+
+    Tests may add to what is known of a definition, but they do not stand for all its users.
+    """
+    return _Group(files, received, from_tests).link()
 
 
 class _Group:
-    def __init__(self, files: Mapping[str, Flows], received: Iterable[Inflow]) -> None:
+    def __init__(
+        self, files: Mapping[str, Flows], received: Sequence[Inflow], from_tests: Sequence[Inflow]
+    ) -> None:
         self._files = files
         self._nodes = {symbol: node for f in files.values() for symbol, node in f.nodes.items()}
         self._children: defaultdict[Symbol | None, list[Symbol]] = defaultdict(list)
@@ -44,7 +51,8 @@ class _Group:
         self._sent = {path: defaultdict[str, Inflow](Inflow) for path in files}
         self._access: dict[Symbol, Access] = {}  # with what holds for the definitions around
         self._open: set[Symbol] = set()  # the parameters of what code out of sight may call
-        self._received = list(received)
+        self._entered = {symbol for inflow in received for symbol in inflow.access}
+        self._received = [*received, *from_tests]
         for inflow in self._received:
             self._receive(inflow)
 
@@ -87,14 +95,12 @@ class _Group:
         inner = [(caller, callee) for caller, callee in inner if caller != callee]
         called = {callee for _, callee in inner}
         roots = {s for s, node in self._nodes.items() if node.is_open}
-        roots |= self._nodes.keys() - called - self._inflow.access.keys()
+        roots |= self._nodes.keys() - called - self._entered
         for symbol, kind in self._inflow.uses:
             holds_others = symbol in self._nodes and self._nodes[symbol].kind != "function"
             members = self._children[symbol] if holds_others else ()
             roots.update(m for m in members if kind == "use" or not m.name.endswith(".__init__"))
-        return roots | _entered_by_nothing(
-            inner, self._nodes.keys(), roots | self._inflow.access.keys()
-        )
+        return roots | _entered_by_nothing(inner, self._nodes.keys(), roots | self._entered)
 
     def _settle_guards(self, roots: set[Symbol]) -> None:
         inflow = self._inflow

@@ -63,6 +63,26 @@ def test_an_example_that_is_checked_alone_is_the_program(project):
     assert "migrate examples --target" in project.run("inspect", "examples", "--target", "npu").out
 
 
+def test_a_list_of_requirements_is_no_program(project):
+    project.write({".git/HEAD": "", "requirements.txt": "torch\n", "demo/app.py": TRAIN})
+    assert project.report("inspect", ".", "--target", "npu")["summary"]["blockers"] == 1
+
+
+@pytest.mark.parametrize(
+    ("path", "rest", "area"),
+    [
+        ("test_gan.py", 'if __name__ == "__main__":\n    pass\n', "program"),
+        ("gan_test.py", "import argparse\n", "program"),
+        ("test_gan.py", "import argparse\ndef test_it():\n    pass\n", "test"),
+        ("test_gan.py", 'import unittest\nif __name__ == "__main__":\n    pass\n', "test"),
+        ("tests/run.py", "import argparse\n", "test"),
+    ],
+)
+def test_a_script_that_is_named_as_a_test_is_the_program(project, path, rest, area):
+    project.write({path: f"import torch\ntorch.ones(1).cuda()\n{rest}", ".git/HEAD": ""})
+    assert {f["area"] for f in project.findings("inspect", ".", "--target", "npu")} == {area}
+
+
 def test_the_folders_above_a_project_say_nothing(project):
     project.write({"examples/app/.git/HEAD": "", "examples/app/a.py": TRAIN})
     assert project.report("inspect", "examples/app", "--target", "npu")["summary"]["blockers"] == 1

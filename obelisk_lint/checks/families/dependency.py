@@ -65,7 +65,8 @@ def cuda_import(context: Context) -> Iterator[Hit]:
             if mention.name == "pytest.importorskip":
                 tested.add(module)
             else:
-                is_optional = module in tested or _is_optional(context, mention)
+                is_retried = mention.guard.is_the_last_try and (package, module, True) in found
+                is_optional = module in tested or _is_optional(context, mention, is_retried)
                 found[package, module, is_optional].append(mention)
     for (package, module, is_optional), (first, *others) in found.items():
         if hit := _import_hit(context, first, package, module, is_optional):
@@ -82,9 +83,10 @@ def _imported_by(mention: Mention) -> list[str]:
     return [mention.name] if mention.use == "import" else []
 
 
-def _is_optional(context: Context, mention: Mention) -> bool:
+def _is_optional(context: Context, mention: Mention, is_retried: bool) -> bool:
+    """It `is_retried` if a handler imports the package again, as under an older name."""
     is_deferred = context.graph.owner(mention).kind == "function" and not mention.guard.always_runs
-    return mention.guard.is_optional or is_deferred
+    return is_deferred or (mention.guard.conditional if is_retried else mention.guard.is_optional)
 
 
 def _import_hit(

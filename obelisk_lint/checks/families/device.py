@@ -28,6 +28,7 @@ from obelisk_lint.checks.cuda_uses import (
     outcome,
 )
 from obelisk_lint.checks.exemptions import (
+    ONCE_CHOSEN,
     Exemption,
     as_a_note,
     follows_the_choice,
@@ -49,10 +50,10 @@ family = Family(data_folder("rules") / "device.toml")
 _TESTS = ("torch.Tensor.is_cuda", "torch.cuda.is_available")
 _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backend raises
 _CATCH_RUNTIME_ERRORS = frozenset({"RuntimeError", "Exception", "BaseException"})
+_OF_AUTOCAST = frozenset({"autocast", "GradScaler", "custom_fwd", "custom_bwd"})
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
-# Its warnings are of calls that do no harm, which must not hide a crash on their line.
-_OVER_NAMESPACE = Handling(errors_outrank=("device.namespace",))
-_OVER_CAPABILITY = Handling(errors_outrank=("silent.capability",))  # the call raises first
+# A warning must not hide a crash on its line.
+_CRASH_FIRST = Handling(errors_outrank=("device.namespace", "silent.autocast", "silent.capability"))
 
 
 @family.rule("device.cuda-call")
@@ -68,7 +69,7 @@ def cuda_call(context: Context) -> Iterator[Hit]:
         yield Hit(use, f"`.cuda()` {what}", level=level, remedy="rewrite", advice=advice)
 
 
-@family.rule("device.string", yields_to=(*_DECIDED, "device.namespace"), handling=_OVER_NAMESPACE)
+@family.rule("device.string", yields_to=(*_DECIDED, "device.namespace"), handling=_CRASH_FIRST)
 @unless_accelerated
 @unless_redirected
 @once_a_function
@@ -80,9 +81,17 @@ def string(context: Context) -> Iterator[Hit]:
             hit = _spelled(context, spelling, "names a CUDA device, which", advice)
             unswitched = f"on {context.backend.title} this has no effect"
             pinned = replace(hit, message=f"Autocast is pinned to CUDA here, so {unswitched}.")
+            if hit.level == "error" and _is_only_for_autocast(spelling):
+                hit = replace(hit, level="warning")
             if spelling.is_only_compared:
                 hit = _as_a_test(context, hit, f'"{spelling.text}"')
             yield pinned if spelling.pins_autocast else hit
+
+
+def _is_only_for_autocast(spelling: Spelling) -> bool:
+    """It warns of a device that is not there, and does not raise."""
+    takers = {name.rpartition(".")[2] for name in spelling.takers}
+    return bool(takers) and takers <= _OF_AUTOCAST and len(spelling.destinations) == 1
 
 
 @family.rule("device.nccl")
@@ -135,7 +144,7 @@ def _as_a_test(context: Context, hit: Hit, subject: str) -> Hit:
 @family.rule(
     "device.test",
     yields_to=(*_DECIDED, "device.string", "device.namespace"),
-    handling=_OVER_NAMESPACE,
+    handling=_CRASH_FIRST,
 )
 @unless_redirected
 @unless_exempt
@@ -207,7 +216,7 @@ def _level_of_test(context: Context, test: PythonUse, stops: bool, spoken_for: b
     return "error" if stops and not is_an_option else "note"
 
 
-@family.rule("device.namespace", yields_to=_DECIDED, handling=_OVER_CAPABILITY)
+@family.rule("device.namespace", yields_to=_DECIDED, handling=_CRASH_FIRST)
 @unless_redirected
 @once_a_function
 @unless_exempt
@@ -217,7 +226,7 @@ def with_a_counterpart(context: Context) -> Iterator[Hit]:
             yield _namespace_hit(context, use, name, f"Write `{counterpart}`.")
 
 
-@family.rule("device.missing-name", yields_to=_DECIDED, handling=_OVER_CAPABILITY)
+@family.rule("device.missing-name", yields_to=_DECIDED, handling=_CRASH_FIRST)
 @unless_redirected
 @unless_exempt
 def with_no_counterpart(context: Context) -> Iterator[Hit]:
@@ -351,7 +360,9 @@ def load_location(context: Context) -> Iterator[Hit]:
             if load.loads == "data" and not is_safe:  # which is seldom saved from a card
                 hit = replace(hit, confidence="possible")
             is_skipped = not load.guard.runs_as_written(context.target)
-            if is_skipped and not follows_the_choice(context, load.guard):
+            if context.target and follows_the_choice(context, load.guard):
+                hit = replace(hit, message=f"{message} {ONCE_CHOSEN}")
+            elif is_skipped:
                 hit = as_a_note(hit, "Only CUDA takes this path.")
             yield hit
 

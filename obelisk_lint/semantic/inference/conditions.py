@@ -57,7 +57,7 @@ _NAMES_A_DEVICE = re.compile(r"dev|backend|platform|accelerator|vendor|target|ar
 _ASKING_WORDS = frozenset({"is", "has", "have", "use", "using", "on", "with", "available"})
 _FILLER_WORDS = _ASKING_WORDS | {"torch", "device", "platform", "backend", "enabled", "built"}
 _WORDS = re.compile(r"[a-z]+|[A-Z]+(?![a-z])|[A-Z][a-z]+")
-_AT_LEAST = re.compile(r"greater|least|newer|above|later|plus|_g[et]q?(_|$)", re.I)
+_SAYS_OLDER = re.compile(r"less|older|below|before|_l[et]q?(_|$)", re.I)
 _VERSION_HELPER = re.compile(
     r"torch.*(version|greater|less|least|older|newer|above|below|_[gl][et]q?(_|$)|_?[12]_\d)", re.I
 )
@@ -110,7 +110,7 @@ def by_name(name: str) -> Condition | None:
         return Never()
     if not _VERSION_HELPER.search(name):
         return None
-    return NEW_ENOUGH if _AT_LEAST.search(name) else OnVersion()
+    return negation(NEW_ENOUGH) if _SAYS_OLDER.search(name) else NEW_ENOUGH
 
 
 def of_value(value: Value) -> Condition:
@@ -121,7 +121,7 @@ def of_value(value: Value) -> Condition:
     found = option(value, External)  # as from getattr(torch, name, None)
     if found and found.name.startswith("torch.") and NONE in options(value):
         return Has(found.name)
-    return OnVersion() if value is TORCH_VERSION else UNRELATED
+    return NEW_ENOUGH if value is TORCH_VERSION else UNRELATED
 
 
 def availability(function: str) -> Condition | None:
@@ -225,9 +225,12 @@ def _is_written_out(frame: Frame, index: int) -> bool:
 def _version_test(symbol: str, version: tuple[int, ...]) -> Condition:
     # A single number may be the minor version, and a string compares in its own way.
     readable = len(version) >= 2 and symbol in (*_MIRRORED, "==", "!=")
-    if readable:
-        return OnVersion(symbol, version)
-    return NEW_ENOUGH if symbol.startswith(">") else OnVersion()
+    return OnVersion(symbol, version) if readable else unread_version_test(symbol)
+
+
+def unread_version_test(symbol: str) -> Condition:
+    """Only a test for a least or a greatest version tells which branch is for the old ones."""
+    return {">": NEW_ENOUGH, "<": negation(NEW_ENOUGH)}.get(symbol[:1], OnVersion())
 
 
 def _version_in(frame: Frame, index: int) -> tuple[int, ...]:

@@ -21,12 +21,14 @@ from obelisk_lint.semantic.inference.conditions import (
     counts_cuda_devices,
     of_value,
     plugin_test,
+    unread_version_test,
 )
 from obelisk_lint.semantic.inference.solver import Frame, Module
 from obelisk_lint.semantic.inference.summaries import Truth
 from obelisk_lint.semantic.inference.symbolic import stores_of
 from obelisk_lint.semantic.inference.values import (
     NONE,
+    TORCH_VERSION,
     Function,
     Namespace,
     Plain,
@@ -38,7 +40,7 @@ from obelisk_lint.semantic.symbols import Symbol
 _Truth = Condition | bool  # a bool where it is the same on every stack
 _LITERALS = frozenset({"str", "int", "float", "constant"})
 _UNKNOWN: _Truth = UNRELATED
-_AT_LEAST = frozenset({">", ">=", "gt", "ge"})  # as a string, or from `operator`
+_OPERATORS = {"lt": "<", "le": "<=", "eq": "==", "ne": "!="}  # of the module `operator`
 _FALSE = Plain("bool", False)
 
 
@@ -118,17 +120,25 @@ def _as_written(frame: Frame, term: Term, index: int) -> Condition:
     named = frame.terms[term.inputs[0]] if term.kind == "call" else term
     is_own = term.kind == "call" and option(frame.value(term.inputs[0]), Function)
     condition = by_name(named.name) if not is_own and named.kind != "keyword" else None
-    if term.kind == "call" and (condition == OnVersion() or _compares_versions(frame, term)):
-        is_a_minimum = any(frame.terms[each].name in _AT_LEAST for each in term.inputs[1:])
-        return NEW_ENOUGH if is_a_minimum else condition or OnVersion()
+    if term.kind == "call" and (condition == NEW_ENOUGH or _compares_versions(frame, term)):
+        return unread_version_test(_comparison_in(frame, term))
     if condition:
         return condition
+    if term.kind == "call" and named.name == "startswith" and frame.value(index) is TORCH_VERSION:
+        return OnVersion()
     if term.kind == "call" and counts_cuda_devices(frame, index):
         return HAS_CUDA_CARDS
     value = frame.value(index)
     # A flag that is sometimes just False is at most its condition.
     sometimes = without(value, _FALSE)
     return of_value(value) if sometimes == value else all_of(of_value(sometimes), UNRELATED)
+
+
+def _comparison_in(frame: Frame, call: Term) -> str:
+    """A helper that is given none tests for a least version."""
+    given = (frame.terms[each].name for each in call.inputs[1:])
+    symbols = (_OPERATORS.get(name, name) for name in given)
+    return next((each for each in symbols if each.startswith(("<", ">", "=", "!"))), ">=")
 
 
 def _compares_versions(frame: Frame, call: Term) -> bool:

@@ -19,9 +19,7 @@ from obelisk_lint.semantic.uses.flows import argument_of, follow
 from obelisk_lint.semantic.uses.records import FileContents
 
 # These are matched against strings, variables and the names of libraries.
-_COUNTERS = re.compile(
-    r"scheduler|(?<![a-z])((grad|loss)?scaler|sched(?![a-z])|rng)|random_?state", re.I
-)
+_COUNTERS = re.compile(r"sched|(?<!up)(?<!down)scaler|(?<![a-z])rng|random_?state", re.I)
 _DATA = re.compile(r"data_?(set|module)|metadata", re.I)
 _BYTES = re.compile(r"BytesIO|buffer", re.I)
 _WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)

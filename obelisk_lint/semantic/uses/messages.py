@@ -8,6 +8,7 @@ from functools import cached_property
 
 from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
 from obelisk_lint.languages.python.facts import Term
+from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
 from obelisk_lint.semantic.uses.flows import ValueFlow, divides_by, follow
@@ -15,6 +16,7 @@ from obelisk_lint.semantic.uses.flows import ValueFlow, divides_by, follow
 _EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
 _OF_CUDA = ("torch.cuda.", "torch.backends.")
 _QUESTIONS = (*_OF_CUDA, "builtins.")
+_FIGURES = (*MEMORY_FIGURES, "torch.cuda.get_device_")
 _TEXT_METHODS = ("format", "join", "append")
 _CASTS = ("str", "int")
 _ARGUMENTS = ("keyword", "tuple")
@@ -41,26 +43,42 @@ class Messages:
         left = [i for i, _ in inside if any(self._terms[u].block not in gated for u in users[i])]
         return bool(statements or left) and all(map(self.is_only_shown, left))
 
-    def only_set_up(self, tests: set[int]) -> bool:
-        """Whether only CUDA's own state, its figures and messages depend on these tests."""
-        inside = self._terms_within(tests)
-        named = (name for index in inside for name in self._called_by(index))
-        if any(name.startswith("torch.cuda.") and not _changes_no_result(name) for name in named):
-            return False
+    def only_set_up(self, tests: set[int], guards: Sequence[Guard]) -> bool:
+        """Whether only CUDA's own state, its figures and messages are skipped at these tests."""
+        terms, users = self._terms, self._module.index.users
+        sides = [number for test in tests for number in self._blocks_by_term.get(test, ())]
+        inside = self._terms_within([n for n in sides if not guards[n].runs_as_written(None)])
         of_cuda: set[int] = set()
-        for index in inside:
-            if any(i in of_cuda or self._is_cudas(i) for i in self._terms[index].inputs):
+        for index in sorted(inside):
+            if any(i in of_cuda or self._is_cudas(i) for i in terms[index].inputs):
                 of_cuda.add(index)
-        others = [self._terms[index] for index in inside if index not in of_cuda]
-        returns_a_figure = any(self._terms[index].kind == "return" for index in of_cuda)
-        effects = set(_EFFECTS) - ({"return"} if returns_a_figure else set())
-        if any(term.kind in effects or self._does_work(term) for term in others):
+        if not of_cuda:  # then the test is there for what its other side does
+            inside = self._terms_within(sides)
+        if any(map(self._changes_a_result, of_cuda)):
             return False
-        users = self._module.index.users
-        choices = (u for test in tests for u in users[test] if self._terms[u].kind == "choice")
+        if any(self._has_an_effect(index, inside) for index in inside - of_cuda):
+            return False
+        choices = (user for test in tests for user in users[test] if terms[user].kind == "choice")
         return all(
-            not of_cuda.isdisjoint(self._terms[each].inputs[1:]) or self.is_only_shown(each)
+            not of_cuda.isdisjoint(terms[each].inputs[1:]) or self.is_only_shown(each)
             for each in choices
+        )
+
+    def _has_an_effect(self, index: int, inside: set[int]) -> bool:
+        """A call whose result stays in its branch has none, unless it works for a message."""
+        term, users = self._terms[index], self._module.index.users[index]
+        is_used_inside = index in self._module.index.tests or (users and inside.issuperset(users))
+        if not self._does_work(term):
+            return term.kind in (*_EFFECTS, "store_item", "mutated")
+        is_own = not external_names(self._module, term.inputs[0])
+        return not is_used_inside or (is_own and self.is_only_shown(index))
+
+    def _changes_a_result(self, index: int) -> bool:
+        term = self._terms[index]
+        names = external_names(self._module, term.inputs[0]) if term.kind == "call" else []
+        return any(
+            name.startswith("torch.cuda.") and not (is_harmless(name) or name.startswith(_FIGURES))
+            for name in names
         )
 
     def goes_elsewhere(self, flow: ValueFlow) -> bool:
@@ -73,18 +91,13 @@ class Messages:
         is_a_part = self._makes_text(term) or term.kind in _ARGUMENTS
         return logs(self._module, term) or (is_a_part and self.is_only_shown(index))
 
-    def _called_by(self, index: int) -> list[str]:
-        term = self._terms[index]
-        return external_names(self._module, term.inputs[0]) if term.kind == "call" else []
-
     def _is_cudas(self, index: int) -> bool:
         return any(name.startswith(_OF_CUDA) for name in external_names(self._module, index))
 
-    def _terms_within(self, tests: set[int]) -> list[int]:
-        found = [number for test in tests for number in self._blocks_by_term.get(test, ())]
-        for number in found:
-            found += self._children.get(number, ())
-        return sorted({index for number in found for index in self._terms_by_block[number]})
+    def _terms_within(self, blocks: list[int]) -> set[int]:
+        for number in blocks:
+            blocks += self._children.get(number, ())
+        return {index for number in blocks for index in self._terms_by_block[number]}
 
     def is_only_shown(self, value: int) -> bool:
         """Whether a value is printed or logged, and nothing else."""
@@ -136,7 +149,3 @@ class Messages:
         for index, term in enumerate(self._terms):
             found[term.block].append(index)
         return found
-
-
-def _changes_no_result(name: str) -> bool:
-    return is_harmless(name) or name.startswith((*MEMORY_FIGURES, "torch.cuda.get_device_"))

@@ -56,6 +56,8 @@ class NameFinder:
             use.guard = for_each_card(self._module, call, use.guard)
         if use.name == "torch.cuda" and is_last_resort(self._module, index):
             use.guard = use.guard._replace(recovers=True)
+        if use.name == "torch.Tensor.cuda" and call is not None and use.guard.branches:
+            use.is_moved_again = self._only_goes_to_type_as(call)
         if use.name in _TESTS:
             self._follow_test(use, index if call is None else call)
         if use.name in _ALWAYS_ANSWER or use.name.removeprefix("torch.cuda.") in SAY_ZERO_BYTES:
@@ -151,6 +153,11 @@ class NameFinder:
             use.mention.is_operand = is_read or bool(flow.tests)
             use.is_a_truth = self._is_a_truth(result)
             use.is_predicate &= use.is_a_truth  # a comparison of None raises
+
+    def _only_goes_to_type_as(self, value: int) -> bool:
+        flow = follow(self._module, value, lambda holder, user: False)
+        ends = {self._terms[user].name for _, user in flow.uses}
+        return ends == {"type_as"} and not (flow.is_returned or flow.names)
 
     def _is_a_truth(self, value: int) -> bool:
         flow = follow(self._module, value, lambda holder, user: False)

@@ -64,7 +64,7 @@ class Purposes:
             use.decides = "device"
         if not places and not any(map(self._messages.goes_elsewhere, flows)):
             use.only_logs = self._messages.are_all_behind(tests)
-            use.only_sets_up = self._messages.only_set_up(tests)
+            use.only_sets_up = self._messages.only_set_up(tests, self._guards)
 
     def only_log(self, tests: Sequence[int]) -> bool:
         return all(self._messages.are_all_behind({test}) for test in tests)
@@ -136,7 +136,7 @@ class Purposes:
         blocks = self._module.facts.blocks
         tests: set[int] = set()
         for index, term in enumerate(self._terms):
-            if self._names_a_device(index, term) or self._moves_to_cuda(term):
+            if self._names_a_device(index, term) or self._moves_to_cuda(index, term):
                 block = blocks[term.block]
                 while block.kind not in ("module", "function"):
                     tests.update(block.terms if block.kind in ("then", "else") else ())
@@ -151,6 +151,8 @@ class Purposes:
             return False
         if any(self._terms[user].kind == "compare" for user in self._module.index.users[index]):
             return False
+        if self._messages.is_only_shown(index):
+            return False
         # Where the CPU is chosen only if there is CUDA, it is not for want of a card.
         is_a_fallback = self._guards[term.block].runs_as_written(None)
         return term.name != "cpu" or (is_a_fallback and not self._only_unpacks_a_file(index))
@@ -164,10 +166,11 @@ class Purposes:
         uses = follow(self._module, device, carries).uses
         return {argument_of(self._module, *use)[1] for use in uses} == {"map_location"}
 
-    def _moves_to_cuda(self, term: Term) -> bool:
+    def _moves_to_cuda(self, index: int, term: Term) -> bool:
         if term.kind != "attribute" or not term.name.endswith(("Tensor", "cuda")):
             return False
         owner = self._module.top.value(term.inputs[0])
-        if term.name == "cuda":  # which may also be one of the project's modules
-            return type(owner) not in (External, Namespace)
+        if term.name == "cuda":  # which may also be an option, or one of the project's modules
+            is_called = next(self._module.index.calls_of(index), None) is not None
+            return is_called and type(owner) not in (External, Namespace)
         return type(owner) is External and term.name.endswith("Tensor")

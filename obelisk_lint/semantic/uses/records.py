@@ -142,6 +142,7 @@ class NameUse(PythonUse):
     mention: Mention  # the name as the backend spells it, and its arguments
     is_a_truth: bool = False  # of a version: the code asks whether there is one, and copes if not
     is_a_divisor: bool = False  # of a count of cards, with no test of it on the way
+    is_moved_again: bool = False  # of `.cuda()`: its result goes only to `type_as`
     is_seeded_anyway: bool = False  # `torch.manual_seed` has the same seed, whenever this runs
     compared_for_a_message: frozenset[Span] = frozenset()  # those of `mention.compared_at`
 
