@@ -48,6 +48,7 @@ class Exemption(Enum):
     COUNTERPART = "The code does this for other backends too."
     SEEDED = "`torch.manual_seed` seeds every device with the same value."
     MOVED_AGAIN = "`type_as` then moves the tensor, on any backend."
+    ONE_DEVICE = "It only matters with several cards, and this backend has one device."
     SWITCHED = "The function has a branch for the target too, which its callers switch on."
     BOUND_FILE = "The file stops earlier, at its import of a package for NVIDIA's cards."
     RAW_STREAM = "The function hands CUDA's own stream to other code, which is reported."
@@ -162,6 +163,8 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
     is_a_slip = is_a_figure and names_the_target(use.guard, context.target, context.release)
     if (use.only_logs and not is_a_slip) or _is_behind(context, use.guard, _rows_that_log(context)):
         yield Exemption.MESSAGE
+    if context.backend.single_device and _is_for_several_cards(context, use):
+        yield Exemption.ONE_DEVICE
     if use.admits_the_cpu and use.decides is None:
         yield Exemption.DEVICE_LIST
     if use.is_found_at_calls or (use.is_predicate and has_a_counterpart(context, use)):
@@ -211,6 +214,12 @@ def _of_name_with_no_target(context: Context, use: NameUse) -> Iterator[Exemptio
         yield Exemption.ONLY_TESTS
     if _takes_a_reported_device(context, use):
         yield Exemption.DEVICE_REPORTED
+
+
+def _is_for_several_cards(context: Context, use: PythonUse) -> bool:
+    rows = _rows_for_several_cards(context)
+    is_a_part_of_the_test = use.decides is None and bool(use.gates) and use.gates <= rows
+    return is_a_part_of_the_test or _is_behind(context, use.guard, rows)
 
 
 def _is_a_replaced_default(context: Context, use: PythonUse) -> bool:
@@ -266,6 +275,13 @@ def _choices(context: Context) -> list[NameUse]:
 @lru_cache(maxsize=1)
 def _rows_that_log(context: Context) -> set[int]:
     return {row for each in context.uses if each.only_logs for row in each.gates}
+
+
+@lru_cache(maxsize=1)
+def _rows_for_several_cards(context: Context) -> set[int]:
+    counts = name_uses(context, "torch.cuda.device_count")
+    asking = (each for each in counts if each.asks_for_several and each.decides is None)
+    return {row for each in asking for row in each.gates}
 
 
 class _ByOwner:

@@ -18,7 +18,7 @@ from obelisk_lint.atlas.model import Constant
 from obelisk_lint.atlas.releases import absence
 from obelisk_lint.semantic.symbols import Symbol
 
-_COMPARISONS = {
+COMPARISONS = {
     "<": operator.lt,
     "<=": operator.le,
     ">": operator.gt,
@@ -105,7 +105,7 @@ class OnVersion(Condition, frozen=True):
         if stack.torch is None or not self.version:
             return None
         own = (*version_numbers(stack.torch), 0, 0)[: len(self.version)]
-        return bool(_COMPARISONS[self.comparison](own, self.version))
+        return bool(COMPARISONS[self.comparison](own, self.version))
 
 
 NEW_ENOUGH = OnVersion(">=")

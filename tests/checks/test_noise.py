@@ -340,6 +340,14 @@ def test_a_projects_calls_that_only_do_nothing_are_one_finding(project):
     ]
 
 
+@pytest.mark.parametrize(("target", "places"), [("mps", [3]), ("xpu", [1, 1, 1])])
+def test_choices_of_a_card_are_one_finding_where_there_is_one_device(project, target, places):
+    project.write({f"{name}.py": "import torch\ntorch.cuda.set_device(rank)\n" for name in "abc"})
+    report = project.report("inspect", ".", "--target", target)
+    assert [len(paths(each)) for each in report["findings"]] == places
+    assert {each["level"] for each in report["findings"]} == {"error"}
+
+
 @pytest.mark.parametrize(
     ("line", "level"),
     [

@@ -274,7 +274,8 @@ def _namespace_hit(context: Context, use: NameUse, name: str, advice: str) -> Hi
     hit = Hit(use, f"`{api}` {what}", api=api, level=level, remedy="rewrite", advice=advice)
     is_only_shown = use.name.startswith(MEMORY_FIGURES) and not use.mention.is_operand
     is_routine = level == "warning" and (is_only_shown or name == "empty_cache")
-    return replace(hit, is_routine=is_routine)
+    has_no_choice = name == "set_device" and context.backend.single_device
+    return replace(hit, is_routine=is_routine or has_no_choice)
 
 
 @family.rule("device.typed-tensor")

@@ -49,7 +49,7 @@ def python_members(module: Module, guards: Sequence[Guard]) -> Iterator[tuple[Me
     uses += word_uses(module, guards)
     _link_predicates(module, uses, predicates)
     _link_tables(module, uses)
-    mark_repeated_seeds(module.facts.blocks, uses, seeds)
+    mark_repeated_seeds(module, uses, seeds)
     _find_counterparts(module, uses)
     yield from ((use, use.block) for use in uses if not mode_of(module, use.block).kernel)
 

@@ -5,22 +5,28 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from obelisk_lint.languages.python.facts import Block
-from obelisk_lint.semantic.uses.records import Given, Mention, NameUse, PythonUse
+from obelisk_lint.semantic.inference.solver import Module
+from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse
 
 SEED_ALL = ("torch.manual_seed", "torch.random.manual_seed")
 _SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
+_EXPRESSIONS = frozenset(
+    {"int", "str", "global", "import", "member", "attribute", "subscript"}
+    | {"call", "keyword", "unary", "binary"}
+)
 
 
 def mark_repeated_seeds(
-    blocks: Sequence[Block], uses: Sequence[PythonUse], general: Sequence[tuple[Mention, int]]
+    module: Module, uses: Sequence[PythonUse], general: Sequence[tuple[Mention, int]]
 ) -> None:
     """`general` has the calls that seed every device, each with its block."""
+    blocks = module.facts.blocks
     for use in uses if general else ():
         if isinstance(use, NameUse) and use.name in _SEED_CUDA:
             around = _branches_around(blocks, use.block)
             use.is_seeded_anyway = any(
                 _branches_around(blocks, block) <= around
-                and _is_one_seed(call.argument(0, "seed"), use.mention.argument(0, "seed"))
+                and _have_one_seed(module, call, use.mention)
                 for call, block in general
             )
 
@@ -35,10 +41,23 @@ def _branches_around(blocks: Sequence[Block], number: int) -> set[int]:
     return {*found, number}
 
 
-def _is_one_seed(one: Given | None, other: Given | None) -> bool:
+def _have_one_seed(module: Module, *calls: Mention) -> bool:
     """Another seed, as for each rank, would be lost on other cards."""
-    if one is None or other is None:
+    given = (call.argument(0, "seed") for call in calls)
+    one, other = (each and each.expression for each in given)
+    return one is not None and other is not None and _are_equal(module, one, other)
+
+
+def _are_equal(module: Module, one: int, other: int) -> bool:
+    """Whether two expressions are worked out alike, whatever variables hold their parts."""
+    one, other = sorted(map(module.index.origin, (one, other)))
+    if one == other:
+        return True
+    first, second = module.facts.terms[one], module.facts.terms[other]
+    if first.kind not in _EXPRESSIONS or not second.matches(first.kind, first.name):
         return False
-    return (
-        one.expression is not None and one.expression == other.expression
-    ) or one.text == other.text
+    if any(term.matches("store", first.name) for term in module.facts.terms[one:other]):
+        return False
+    return len(first.inputs) == len(second.inputs) and all(
+        _are_equal(module, *pair) for pair in zip(first.inputs, second.inputs, strict=True)
+    )
