@@ -489,3 +489,17 @@ def test_a_file_that_is_written_around_tensorrt_is_so_wherever_it_is_imported(pr
         {"engine.py": engine, "main.py": "def run(fast):\n    if fast:\n        import engine\n"}
     )
     assert {f["level"] for f in project.findings(*INSPECT)} == {"note"}
+
+
+@pytest.mark.parametrize(
+    ("line", "effect"),
+    [
+        ("assert args.device == 'cuda'", "stops here if it is told to use that device."),
+        ("if args.device not in ('cpu', 'cuda'): raise ValueError", "told to use that device."),
+        ("assert torch.ones(1).device.type == 'cuda'", "the program stops here."),
+        ("if args.device == 'cuda': warm_up()", "the code written for the GPU is skipped."),
+    ],
+)
+def test_a_test_for_cuda_says_what_follows_from_it(project, line, effect):
+    (found,) = project.write({"a.py": f"import torch\n{line}\n"}).findings(*INSPECT)
+    assert found["message"].endswith(effect)

@@ -181,10 +181,9 @@ def test(context: Context) -> Iterator[Hit]:
         stops = _refuses(each, context.target)
         if stops and not each.guard.runs_as_written(context.target):  # only CUDA gets here
             stops, spoken_for = False, spoken_for | {each.span.row}
-        effect = "the program stops here" if stops else "the code written for the GPU is skipped"
         yield Hit(
             each,
-            f"{subject} fails on {where}, so {effect}.",
+            f"{subject} fails on {where}, so {_effect_of_test(context, each, stops)}.",
             level=_level_of_test(context, each, stops, each.span.row in spoken_for),
             remedy="rewrite",
             advice=f"Test for `{instead}` as well." if device else "",
@@ -205,6 +204,14 @@ def _lines_that_choose_a_load(context: Context) -> set[int]:
         return found
     others = (each for each in context.mentions if each not in loads)
     return found - lines(others) - lines(context.sites)
+
+
+def _effect_of_test(context: Context, test: PythonUse, stops: bool) -> str:
+    if stops:
+        return "the program stops here"
+    if test.decides == "raise" and test.guard.runs_as_written(context.target):
+        return "the program stops here if it is told to use that device"
+    return "the code written for the GPU is skipped"
 
 
 def _level_of_test(context: Context, test: PythonUse, stops: bool, spoken_for: bool) -> Level:
