@@ -62,7 +62,15 @@ class Exemption(Enum):
     DEVICE_REPORTED = "Its device is reported above."
 
 
-_HARMLESS = frozenset({Exemption.MESSAGE, Exemption.FIGURE, Exemption.CARD_NAME, Exemption.SEEDED})
+_HARMLESS = frozenset(
+    {
+        Exemption.MESSAGE,
+        Exemption.FIGURE,
+        Exemption.CARD_NAME,
+        Exemption.SEEDED,
+        Exemption.ONE_DEVICE,
+    }
+)
 
 
 def loses_nothing(context: Context, use: PythonUse) -> bool:
@@ -217,9 +225,7 @@ def _of_name_with_no_target(context: Context, use: NameUse) -> Iterator[Exemptio
 
 
 def _is_for_several_cards(context: Context, use: PythonUse) -> bool:
-    rows = _rows_for_several_cards(context)
-    is_a_part_of_the_test = use.decides is None and bool(use.gates) and use.gates <= rows
-    return is_a_part_of_the_test or _is_behind(context, use.guard, rows)
+    return use.asks_for_several or _is_behind(context, use.guard, _rows_for_several_cards(context))
 
 
 def _is_a_replaced_default(context: Context, use: PythonUse) -> bool:
@@ -279,9 +285,7 @@ def _rows_that_log(context: Context) -> set[int]:
 
 @lru_cache(maxsize=1)
 def _rows_for_several_cards(context: Context) -> set[int]:
-    counts = name_uses(context, "torch.cuda.device_count")
-    asking = (each for each in counts if each.asks_for_several and each.decides is None)
-    return {row for each in asking for row in each.gates}
+    return {row for each in context.uses if each.asks_for_several for row in each.gates}
 
 
 class _ByOwner:

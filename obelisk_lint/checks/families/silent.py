@@ -56,13 +56,10 @@ def picks_cpu(context: Context) -> Iterator[Hit]:
     device = context.backend.device
     for use in name_uses(context, "torch.cuda"):
         if use.decides == "device":
-            effect = "the program quietly runs on the CPU"
-            if use.only_places_a_load:
-                effect = "weights are read to the CPU, and then copied to the model's device"
             yield Hit(
                 use,
-                f"`{use.mention.name}()` finds no card on {context.backend.title}, so {effect}.",
-                level="note" if use.only_places_a_load else None,
+                f"`{use.mention.name}()` finds no card on {context.backend.title}, "
+                "so the program quietly runs on the CPU.",
                 remedy="rewrite",
                 advice=f'Choose `"{device}"` if `torch.{device}.is_available()`.' if device else "",
             )

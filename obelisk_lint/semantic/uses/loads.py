@@ -1,4 +1,4 @@
-"""Works out what `torch.load` reads, and where that goes."""
+"""Works out whether a file that `torch.load` reads can hold a CUDA tensor."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ from obelisk_lint.semantic.uses.callees import (
     is_own,
     library_function,
 )
-from obelisk_lint.semantic.uses.flows import ValueFlow, argument_of, follow
+from obelisk_lint.semantic.uses.flows import argument_of, follow
 from obelisk_lint.semantic.uses.records import FileContents
 
 # These are matched against strings, variables and the names of libraries.
@@ -38,7 +38,8 @@ def contents_of(module: Module, call: int) -> FileContents | None:
         i for i in terms[call].inputs[1:2] if terms[i].kind != "keyword" or terms[i].name == "f"
     )
     labels = " ".join(label for file in files for label in _labels(module, file))
-    if _is_copied_to_a_model(module, call):
+    callees = (terms[terms[each].inputs[0]] for each in receivers if each is not None)
+    if any(each.name == "load_state_dict" for each in callees):
         return None
     if _COUNTERS.search(labels):
         return "counters"
@@ -46,37 +47,6 @@ def contents_of(module: Module, call: int) -> FileContents | None:
     if is_a_sample or _DATA.search(labels):
         return "data"
     return "bytes" if _BYTES.search(labels) else None
-
-
-def only_unpacks_a_file(module: Module, device: int) -> bool:
-    """`map_location` says where a checkpoint is read to, and not where the program runs."""
-    uses = _follow_device(module, device).uses
-    return {argument_of(module, *use)[1] for use in uses} == {"map_location"}
-
-
-def only_stages_weights(module: Module, device: int) -> bool:
-    """Whether nothing stays on a device, since all that is read to it is copied to a model."""
-    flow = _follow_device(module, device)
-    if flow.names or flow.is_returned or not only_unpacks_a_file(module, device):
-        return False
-    calls = (argument_of(module, *use)[0] for use in flow.uses)
-    return all(call is not None and _is_copied_to_a_model(module, call) for call in calls)
-
-
-def _follow_device(module: Module, device: int) -> ValueFlow:
-    def carries(holder: int, user: Term) -> bool:
-        if user.kind == "call":
-            return library_function(module, user) in ("device", "format")
-        return user.kind in ("format", "binary") or user.matches("attribute", "format")
-
-    return follow(module, device, carries)
-
-
-def _is_copied_to_a_model(module: Module, call: int) -> bool:
-    """`load_state_dict` copies weights to the model's device, wherever they were read to."""
-    terms = module.facts.terms
-    calls = (terms[each] for each in _receivers(module, call) if each is not None)
-    return any(terms[each.inputs[0]].name == "load_state_dict" for each in calls)
 
 
 def _receivers(module: Module, call: int) -> list[int | None]:

@@ -21,9 +21,8 @@ from obelisk_lint.semantic.uses.records import Mention, NameUse, ResultRead
 
 _METHODS = ("torch.Tensor.cuda", "torch.Tensor.is_cuda")
 _VERSION = "torch.version.cuda"
-_COUNT = "torch.cuda.device_count"
 # What these say of CUDA is true on any machine.
-_ALWAYS_ANSWER = ("torch.cuda.is_available", _COUNT, "torch.Tensor.is_cuda")
+_ALWAYS_ANSWER = ("torch.cuda.is_available", "torch.cuda.device_count", "torch.Tensor.is_cuda")
 _TESTS = (*_ALWAYS_ANSWER, _VERSION)  # what these give is followed to the branches that it decides
 _CUDA_BY_DEFAULT = frozenset(
     {"torch.amp.GradScaler", "torch.GradScaler"}
@@ -143,9 +142,9 @@ class NameFinder:
         flow = follow(module, result, carries)
         use.guard = use.guard._replace(beside=flow.other_backends)
         self._purposes.describe_test(use, result, [flow])
-        if use.name == _COUNT:
+        if use.decides is None:
             use.asks_for_several = only_asks_for_several(module, self._guards, result)
-        if use.name == _COUNT and self._purposes.only_log(flow.tests):
+        if use.name == "torch.cuda.device_count" and self._purposes.only_log(flow.tests):
             use.is_a_divisor = any(
                 module.index.origin(holder) == result
                 and divides_by(module, holder, self._terms[user])

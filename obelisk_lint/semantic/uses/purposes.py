@@ -13,10 +13,9 @@ from obelisk_lint.semantic.inference.conditions import device_type
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.truth import condition_of
 from obelisk_lint.semantic.inference.values import External, Flag, Namespace, Plain, option, options
-from obelisk_lint.semantic.uses.callees import external_names, logs
+from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
 from obelisk_lint.semantic.uses.extensions import GatedCode
-from obelisk_lint.semantic.uses.flows import ValueFlow
-from obelisk_lint.semantic.uses.loads import only_stages_weights, only_unpacks_a_file
+from obelisk_lint.semantic.uses.flows import ValueFlow, argument_of, follow
 from obelisk_lint.semantic.uses.messages import Messages
 from obelisk_lint.semantic.uses.records import PythonUse
 from obelisk_lint.source import Span
@@ -55,7 +54,7 @@ class Purposes:
         spans = (module.source.span(self._terms[t].start, self._terms[t].end) for t in tests)
         use.gates = frozenset(span.row for span in spans)
         conditions = [condition_of(module.top, test) for test in tests]
-        places = [each for test in tests for each in self._places_by_test.get(test, ())]
+        places = not self._tests_that_place.isdisjoint(tests)
         use.admits_the_cpu = not places and any(closed(each) != each for each in conditions)
         use.compiled_names, use.gated_names = self._gated.behind(use.gates)
         if any(stops_without_cuda(module, test) for test in tests):
@@ -63,9 +62,6 @@ class Purposes:
             use.only_validates = function is not None and self._only_validates(function)
         elif use.kind != "string" and places:
             use.decides = "device"
-            staged = (only_stages_weights(module, each) for each in places)
-            is_shared = any(map(self._messages.goes_elsewhere, flows))
-            use.only_places_a_load = not is_shared and all(staged)
         if not places and not any(map(self._messages.goes_elsewhere, flows)):
             use.only_logs = self._messages.are_all_behind(tests)
             use.only_sets_up = self._messages.only_set_up(tests, self._guards)
@@ -135,23 +131,20 @@ class Purposes:
         )
 
     @cached_property
-    def _places_by_test(self) -> dict[int, list[int]]:
-        """Under each test, the terms that name a device, or move something to one."""
+    def _tests_that_place(self) -> set[int]:
+        """Those under which a device is named, or something is moved to one."""
         blocks = self._module.facts.blocks
-        found: dict[int, list[int]] = {}
+        tests: set[int] = set()
         for index, term in enumerate(self._terms):
             if self._names_a_device(index, term) or self._moves_to_cuda(index, term):
                 block = blocks[term.block]
                 while block.kind not in ("module", "function"):
-                    for test in block.terms if block.kind in ("then", "else") else ():
-                        found.setdefault(test, []).append(index)
+                    tests.update(block.terms if block.kind in ("then", "else") else ())
                     block = blocks[block.parent]
         # A function that answers no where there is no CUDA only asks a question.
         answers = (t for t in self._terms if t.kind == "return" and blocks[t.block].kind == "then")
         refusals = (t for t in answers if self._terms[t.inputs[0]].matches("constant", "False"))
-        for term in refusals:
-            found.pop(blocks[term.block].terms[0], None)
-        return found
+        return tests - {blocks[term.block].terms[0] for term in refusals}
 
     def _names_a_device(self, index: int, term: Term) -> bool:
         if term.kind != "str" or device_type(Plain("str", term.name)) not in ("cpu", "cuda"):
@@ -162,9 +155,16 @@ class Purposes:
             return False
         # Where the CPU is chosen only if there is CUDA, it is not for want of a card.
         is_a_fallback = self._guards[term.block].runs_as_written(None)
-        return term.name != "cpu" or (
-            is_a_fallback and not only_unpacks_a_file(self._module, index)
-        )
+        return term.name != "cpu" or (is_a_fallback and not self._only_unpacks_a_file(index))
+
+    def _only_unpacks_a_file(self, device: int) -> bool:
+        """`map_location` says where a checkpoint is read to, and not where the program runs."""
+
+        def carries(holder: int, user: Term) -> bool:
+            return user.kind == "call" and library_function(self._module, user) == "device"
+
+        uses = follow(self._module, device, carries).uses
+        return {argument_of(self._module, *use)[1] for use in uses} == {"map_location"}
 
     def _moves_to_cuda(self, index: int, term: Term) -> bool:
         if term.kind != "attribute" or not term.name.endswith(("Tensor", "cuda")):

@@ -126,7 +126,7 @@ class PythonUse(BackendUse):
     # For a test of the backend:
     gates: frozenset[int] = frozenset()  # the first lines of the conditions that it ends in
     decides: Literal["device", "raise"] | None = None  # the card or the CPU; whether to stop
-    only_places_a_load: bool = False  # the device is where weights are read to, before a copy
+    asks_for_several: bool = False  # one card and none come to the same, as in `count > 1`
     only_logs: bool = False  # its branches do nothing else, or its answer is only printed
     admits_the_cpu: bool = False  # a test that lists the devices for a path, with the CPU
     only_sets_up: bool = False  # its branches deal with CUDA's own state and figures, or log
@@ -143,7 +143,6 @@ class NameUse(PythonUse):
     mention: Mention  # the name as the backend spells it, and its arguments
     is_a_truth: bool = False  # of a version: the code asks whether there is one, and copes if not
     is_a_divisor: bool = False  # of a count of cards, with no test of it on the way
-    asks_for_several: bool = False  # of a count of cards: it only matters if it is two or more
     is_moved_again: bool = False  # of `.cuda()`: its result goes only to `type_as`
     is_seeded_anyway: bool = False  # `torch.manual_seed` has the same seed, whenever this runs
     compared_for_a_message: frozenset[Span] = frozenset()  # those of `mention.compared_at`

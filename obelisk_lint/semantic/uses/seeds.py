@@ -10,10 +10,7 @@ from obelisk_lint.semantic.uses.records import Mention, NameUse, PythonUse
 
 SEED_ALL = ("torch.manual_seed", "torch.random.manual_seed")
 _SEED_CUDA = ("torch.cuda.manual_seed", "torch.cuda.manual_seed_all")
-_EXPRESSIONS = frozenset(
-    {"int", "str", "global", "import", "member", "attribute", "subscript"}
-    | {"call", "keyword", "unary", "binary"}
-)
+_OPAQUE = ("parameter", "merge", "unknown", "element", "item")  # alike, and yet other values
 
 
 def mark_repeated_seeds(
@@ -45,7 +42,12 @@ def _have_one_seed(module: Module, *calls: Mention) -> bool:
     """Another seed, as for each rank, would be lost on other cards."""
     given = (call.argument(0, "seed") for call in calls)
     one, other = (each and each.expression for each in given)
-    return one is not None and other is not None and _are_equal(module, one, other)
+    if one is None or other is None:
+        return False
+    # Two variables may each hold a draw of their own from one generator.
+    starts = (module.facts.terms[each].start for each in (one, other))
+    is_written_out = any(start > call.start for start, call in zip(starts, calls, strict=True))
+    return one == other or (is_written_out and _are_equal(module, one, other))
 
 
 def _are_equal(module: Module, one: int, other: int) -> bool:
@@ -54,7 +56,7 @@ def _are_equal(module: Module, one: int, other: int) -> bool:
     if one == other:
         return True
     first, second = module.facts.terms[one], module.facts.terms[other]
-    if first.kind not in _EXPRESSIONS or not second.matches(first.kind, first.name):
+    if first.kind in _OPAQUE or not second.matches(first.kind, first.name):
         return False
     if any(term.matches("store", first.name) for term in module.facts.terms[one:other]):
         return False
