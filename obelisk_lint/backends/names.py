@@ -15,6 +15,7 @@ SAY_ZERO_BYTES = frozenset(
 )
 SAY_NOTHING = SAY_ZERO_BYTES | {"device_count", "is_initialized", "memory_stats"}
 MEMORY_FIGURES = ("torch.cuda.memory_", "torch.cuda.max_memory_")  # how their names start
+OF_AUTOCAST = frozenset({"autocast", "GradScaler", "custom_fwd", "custom_bwd"})  # in `torch.amp`
 # What these hold is in `torch.cuda` or `torch.cuda.amp` too.
 SUBMODULES = frozenset({"memory", "random", "streams", "graphs", "grad_scaler", "autocast_mode"})
 OWN_MODULE = "torch.get_device_module()"

@@ -169,7 +169,8 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
         yield Exemption.SKIP
     is_a_figure = use.name.startswith(MEMORY_FIGURES)
     is_a_slip = is_a_figure and names_the_target(use.guard, context.target, context.release)
-    if (use.only_logs and not is_a_slip) or _is_behind(context, use.guard, _rows_that_log(context)):
+    is_for_a_message = use.only_logs and not is_a_slip
+    if is_for_a_message or use.guard.is_behind(_rows_that_log(context), context.target):
         yield Exemption.MESSAGE
     if context.backend.single_device and _is_for_several_cards(context, use):
         yield Exemption.ONE_DEVICE
@@ -225,7 +226,8 @@ def _of_name_with_no_target(context: Context, use: NameUse) -> Iterator[Exemptio
 
 
 def _is_for_several_cards(context: Context, use: PythonUse) -> bool:
-    return use.asks_for_several or _is_behind(context, use.guard, _rows_for_several_cards(context))
+    rows = _rows_for_several_cards(context)
+    return use.asks_for_several or use.guard.is_behind(rows, context.target)
 
 
 def _is_a_replaced_default(context: Context, use: PythonUse) -> bool:
@@ -240,19 +242,17 @@ def _is_a_replaced_default(context: Context, use: PythonUse) -> bool:
 
 def follows_the_choice(context: Context, guard: Guard) -> bool:
     """Whether the code starts to run once the choice between CUDA and the CPU is mended."""
-    return _is_behind(context, guard, {row for each in _choices(context) for row in each.gates})
+    return guard.is_behind(
+        {row for each in _choices(context) for row in each.gates}, context.target
+    )
 
 
 def _only_follows_the_choice(context: Context, use: PythonUse) -> bool:
     """A string may be written before the test, and used only behind it."""
     rows = {each.span.row for each in _choices(context)}
     later = use.used_under if isinstance(use, Spelling) else ()
-    is_used_behind = bool(later) and all(_is_behind(context, each, rows) for each in later)
-    return is_used_behind or _is_behind(context, use.guard, rows)
-
-
-def _is_behind(context: Context, guard: Guard, rows: set[int]) -> bool:
-    return any(not rows.isdisjoint(each.lines) for each in guard.tests_for_cuda(context.target))
+    is_used_behind = bool(later) and all(each.is_behind(rows, context.target) for each in later)
+    return is_used_behind or use.guard.is_behind(rows, context.target)
 
 
 def has_a_counterpart(context: Context, use: PythonUse) -> bool:

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from functools import cached_property
 
 from obelisk_lint.backends import targets
-from obelisk_lint.backends.names import ATTENTION_SWITCHES, HAS_NCCL, as_cuda, is_under
+from obelisk_lint.backends.names import ATTENTION_SWITCHES, HAS_NCCL, OF_AUTOCAST, as_cuda, is_under
 from obelisk_lint.backends.variables import Assignments
 from obelisk_lint.checks.cuda_uses import assignments_in, turns_math_off
 from obelisk_lint.languages.python.layout import CallLayout
@@ -252,7 +252,7 @@ class Codemods:
     def _mixed_precision(self, use: LocatedUse) -> Iterator[Edit]:
         """Through `torch.amp`, where the backend has no `amp` of its own."""
         file, name = self.file, use.name.rpartition(".")[2]
-        if name not in ("autocast", "GradScaler", "custom_fwd", "custom_bwd"):
+        if name not in OF_AUTOCAST:
             raise RefusedError("no-counterpart")
         if use.root is None:
             raise RefusedError("indirect")

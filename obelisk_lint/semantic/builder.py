@@ -240,7 +240,7 @@ class GraphBuilder:
 
 def _is_a_script(module: Module) -> bool:
     index, terms = module.index, module.facts.terms
-    is_started = "argparse" in index.packages or any(map(index.is_main_test, index.tests))
+    is_started = "argparse" in index.packages or index.has_a_main_test()
     has_tests = any(terms[each].name.startswith("test_") for each in module.facts.functions)
     return is_started and not has_tests and index.packages.isdisjoint(("pytest", "unittest"))
 

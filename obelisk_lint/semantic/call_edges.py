@@ -89,7 +89,7 @@ def flows_of(
 
 def _nodes(module: Module, passing: Passing) -> dict[Symbol, Node]:
     facts, symbols = module.facts, module.symbols
-    is_a_script = any(map(module.index.is_main_test, module.index.tests))
+    is_a_script = module.index.has_a_main_test()
     shims = shim_imports(module)
     around = NO_SHIMS if is_a_script else shims.at_start()
     top = Node("module", is_open=is_a_script, package_shims=around, own_shims=shims.at_end())

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -239,6 +239,10 @@ class Guard(NamedTuple):
     def runs_as_written(self, backend: str | None) -> bool:
         """Whether the code runs before any port, when every test for CUDA fails."""
         return not self.tests_for_cuda(backend)
+
+    def is_behind(self, rows: Set[int], backend: str | None) -> bool:
+        """Whether a test for CUDA on one of these rows keeps the code from running."""
+        return any(not rows.isdisjoint(each.lines) for each in self.tests_for_cuda(backend))
 
     def tests_for_cuda(self, backend: str | None) -> list[Branch]:
         """The branches that keep the code from running before a port.

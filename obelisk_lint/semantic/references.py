@@ -100,7 +100,7 @@ class _Finder:
             self._has_a_loader,
             starred,
             self._bases(),
-            any(map(self._index.is_main_test, self._index.tests)),
+            self._index.has_a_main_test(),
         )
 
     def _owners_of_blocks(self) -> list[str]:

@@ -10,6 +10,7 @@ from obelisk_lint.backends import backends
 from obelisk_lint.backends.names import (
     DO_NOTHING,
     MEMORY_FIGURES,
+    OF_AUTOCAST,
     OWN_MODULE,
     PORTABLE,
     is_harmless,
@@ -50,7 +51,6 @@ family = Family(data_folder("rules") / "device.toml")
 _TESTS = ("torch.Tensor.is_cuda", "torch.cuda.is_available")
 _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backend raises
 _CATCH_RUNTIME_ERRORS = frozenset({"RuntimeError", "Exception", "BaseException"})
-_OF_AUTOCAST = frozenset({"autocast", "GradScaler", "custom_fwd", "custom_bwd"})
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
 # A warning must not hide a crash on its line.
 _CRASH_FIRST = Handling(errors_outrank=("device.namespace", "silent.autocast", "silent.capability"))
@@ -91,7 +91,7 @@ def string(context: Context) -> Iterator[Hit]:
 def _is_only_for_autocast(spelling: Spelling) -> bool:
     """It warns of a device that is not there, and does not raise."""
     takers = {name.rpartition(".")[2] for name in spelling.takers}
-    return bool(takers) and takers <= _OF_AUTOCAST and len(spelling.destinations) == 1
+    return bool(takers) and takers <= OF_AUTOCAST and len(spelling.destinations) == 1
 
 
 @family.rule("device.nccl")

@@ -168,6 +168,9 @@ class FactsIndex:
             block = self._facts.blocks[block.parent]
         return False
 
+    def has_a_main_test(self) -> bool:
+        return any(map(self.is_main_test, self.tests))
+
     def is_main_test(self, test: int) -> bool:
         terms = self._facts.terms
         is_equality = terms[test].matches("compare", "==")

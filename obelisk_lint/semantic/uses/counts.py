@@ -14,19 +14,17 @@ from obelisk_lint.semantic.uses.flows import follow
 
 def only_asks_for_several(module: Module, guards: Sequence[Guard], answer: int) -> bool:
     """Whether an answer goes only into a test such as `count > 1`, and into code behind that."""
-    terms, flow = module.facts.terms, follow(module, answer, lambda holder, user: False)
+    terms = module.facts.terms
     if any(_is_joined_to_one(module, answer, terms[user]) for user in module.index.users[answer]):
         return True
+    if not counts_cuda_devices(module.top, answer):
+        return False
+    flow = follow(module, answer, lambda holder, user: False)
     asking = {user for _, user in flow.uses if _needs_several(module, terms[user])}
     rows = {module.source.span(terms[each].start, terms[each].end).row for each in asking}
-
-    def is_behind(user: int) -> bool:
-        tests = guards[terms[user].block].tests_for_cuda(None)
-        return any(not rows.isdisjoint(test.lines) for test in tests)
-
     goes_elsewhere = flow.tests or flow.names or flow.is_returned
-    others = (user for _, user in flow.uses if user not in asking)
-    return bool(asking) and not goes_elsewhere and all(map(is_behind, others))
+    others = (guards[terms[user].block] for _, user in flow.uses if user not in asking)
+    return bool(asking) and not goes_elsewhere and all(e.is_behind(rows, None) for e in others)
 
 
 def _is_joined_to_one(module: Module, answer: int, user: Term) -> bool:

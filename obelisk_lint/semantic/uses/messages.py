@@ -94,10 +94,11 @@ class Messages:
     def _is_cudas(self, index: int) -> bool:
         return any(name.startswith(_OF_CUDA) for name in external_names(self._module, index))
 
-    def _terms_within(self, blocks: list[int]) -> set[int]:
-        for number in blocks:
-            blocks += self._children.get(number, ())
-        return {index for number in blocks for index in self._terms_by_block[number]}
+    def _terms_within(self, blocks: Sequence[int]) -> set[int]:
+        found = list(blocks)
+        for number in found:
+            found += self._children.get(number, ())
+        return {index for number in found for index in self._terms_by_block[number]}
 
     def is_only_shown(self, value: int) -> bool:
         """Whether a value is printed or logged, and nothing else."""
