@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from obelisk_lint.checks.selection import ALWAYS_ON, family_of
 from obelisk_lint.semantic.database import Database
 from obelisk_lint.semantic.name_search import Unused
 from obelisk_lint.semantic.unused import unused_in
+from obelisk_lint.source import Span
 
 _OF_THE_TEXT = (ALWAYS_ON, "suppression")  # these hold whether or not the code runs
 
@@ -31,8 +32,20 @@ def _is_of_a_run(finding: Finding) -> bool:
 
 
 def _excused(finding: Finding, unused: Unused) -> Finding:
-    for name, spans in unused.items() if _is_of_a_run(finding) else ():
-        if any(span[:2] <= finding.span[:2] < span[2:4] for span in spans):
-            message = f"{finding.message} Nothing in the project uses this file's `{name}`."
-            return replace(finding, level="note", message=message)
-    return finding
+    why = next(_reasons(finding, unused), None) if _is_of_a_run(finding) else None
+    return replace(finding, level="note", message=f"{finding.message} {why}") if why else finding
+
+
+def _reasons(finding: Finding, unused: Unused) -> Iterator[str]:
+    def is_in(spans: Iterable[Span]) -> bool:
+        return any(span[:2] <= finding.span[:2] < span[2:4] for span in spans)
+
+    for name, spans in unused.definitions.items():
+        if is_in(spans):
+            yield f"Nothing in the project uses this file's `{name}`."
+    if is_in(unused.self_tests):
+        yield "The project only imports this file, so the code under its `__main__` does not run."
+    if unused.is_never_built:
+        yield "Nothing in the project compiles this file."
+    if unused.is_never_trained and finding.phase == "backward":
+        yield "Nothing in the project trains."

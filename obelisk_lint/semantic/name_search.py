@@ -6,24 +6,55 @@ import os
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence, Set
 from pathlib import Path
+from typing import NamedTuple
 
 from obelisk_lint.project.imports import PACKAGE_FILE
 from obelisk_lint.semantic.references import ALWAYS, References
+from obelisk_lint.semantic.roles import WORD
 from obelisk_lint.source import Span
 
 _HUB_MODULE = "hubconf"  # `torch.hub.load` calls any of its functions
 
-Unused = Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
+_Modules = Mapping[str, list[str]]  # each with the parts of its path
+
+
+class Unused(NamedTuple):
+    """What nothing in the project runs, of one file."""
+
+    definitions: Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
+    self_tests: Sequence[Span]
+    is_never_built: bool
+    is_never_trained: bool
 
 
 def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
+    modules = {path: _module_parts(path) for path in files}
+    imported = _imported(files, modules)
+    reached = _reached(files, _opened(files, modules, imported, root))
+    started = set[str]().union(*(each.role.starts for each in files.values()))
+    # The files at the top are the ones that a user tries, whatever the manual names.
+    below = (path for path in imported if len(modules[path]) > len(root.parts) + 1)
+    only_imported = {path for path in below if modules[path][-1] not in started}
+    unbuilt, trains = _never_built(files), any(each.role.trains for each in files.values())
+    return {
+        path: Unused(
+            {name: spans for name, spans in each.bodies.items() if (path, name) not in reached},
+            each.role.self_tests if path in only_imported else (),
+            path in unbuilt,
+            not trains,
+        )
+        for path, each in files.items()
+    }
+
+
+def _reached(files: Mapping[str, References], opened: Set[str]) -> set[tuple[str, str]]:
     """Any file may be run, so its top level is reached."""
     having = defaultdict(list)
     for path, each in files.items():
         for name in each.bodies:
             having[name].append((path, name))
     pending = [(path, ALWAYS) for path in files]
-    pending += ((path, name) for path in _opened(files, root) for name in files[path].bodies)
+    pending += ((path, name) for path in opened for name in files[path].bodies)
     pending += _registered_classes(files)
     reached = set(pending)
     for path, name in pending:
@@ -32,10 +63,7 @@ def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
             found.update(having.pop(other))
         pending += found - reached
         reached |= found
-    return {
-        path: {name: spans for name, spans in each.bodies.items() if (path, name) not in reached}
-        for path, each in files.items()
-    }
+    return reached
 
 
 def _registered_classes(files: Mapping[str, References]) -> Iterator[tuple[str, str]]:
@@ -52,9 +80,10 @@ def _registered_classes(files: Mapping[str, References]) -> Iterator[tuple[str, 
         yield from ((path, name) for name, own in each.bases.items() if not own <= plain)
 
 
-def _opened(files: Mapping[str, References], root: Path) -> set[str]:
+def _opened(
+    files: Mapping[str, References], modules: _Modules, imported: Set[str], root: Path
+) -> set[str]:
     """The modules from which a search, or a loader that is out of sight, may take any name."""
-    modules = {p: _module_parts(p) for p, each in files.items() if each.bodies or each.starred}
 
     def within(names: Set[str]) -> set[str]:
         top = len(root.parts) - 1
@@ -63,25 +92,46 @@ def _opened(files: Mapping[str, References], root: Path) -> set[str]:
     searched = {_HUB_MODULE}.union(*(each.searched for each in files.values()))
     if any(each.has_a_loader for each in files.values()):
         searched.update(*(each.spelled for each in files.values()))
-    opened, new = set[str](), within(searched).union(_loaded_some_other_way(files, modules))
+    # Something else must load a module that is neither imported nor a script.
+    others = (path for path in modules.keys() - imported if not files[path].role.has_a_main_test)
+    opened, new = set[str](), within(searched).union(others)
     while new:
         opened |= new
         new = within(set[str]().union(*(files[path].starred for path in new))) - opened
     return opened
 
 
-def _loaded_some_other_way(
-    files: Mapping[str, References], modules: Mapping[str, list[str]]
-) -> Iterator[str]:
-    """Those that are neither scripts nor imported."""
+def _imported(files: Mapping[str, References], modules: _Modules) -> set[str]:
     importers = defaultdict(list)  # by the last word of the name
     for path, each in files.items():
         for name in each.imported:
             importers[name.rpartition(".")[2]].append((path, name))
-    for path, parts in modules.items():
-        is_imported = any(_leads_to(parts, *by) for by in importers[parts[-1]])
-        if not (is_imported or files[path].is_a_script):
-            yield path
+    return {
+        path
+        for path, parts in modules.items()
+        if any(_leads_to(parts, *by) for by in importers[parts[-1]])
+    }
+
+
+def _never_built(files: Mapping[str, References]) -> set[str]:
+    """The native sources that no build can get to, and that none of the others includes."""
+
+    def can_get_to(user: str, source: str) -> bool:
+        """Below its own folder, or down a way whose first step it names."""
+        shared = Path(os.path.commonpath([user, source]))
+        first_step = WORD.findall(Path(source).relative_to(shared).parts[0])[:1]
+        return shared == Path(user).parent or all(map(files[user].names, first_step))
+
+    builds = [path for path, each in files.items() if each.role.compiles]
+    sources = {path for path, each in files.items() if each.role.is_native}
+    built = [path for path in sources if any(can_get_to(build, path) for build in builds)]
+    unbuilt = sources.difference(built)
+    for path in built:
+        named = (each for each in unbuilt if files[path].names(Path(each).stem))
+        included = {each for each in named if can_get_to(path, each)}
+        unbuilt -= included
+        built += included
+    return unbuilt
 
 
 def _module_parts(path: str) -> list[str]:

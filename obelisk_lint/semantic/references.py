@@ -13,15 +13,16 @@ from functools import cached_property
 from itertools import pairwise
 from typing import NamedTuple
 
+from obelisk_lint.languages.formats import Format
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.project.notebooks import Notebook
+from obelisk_lint.semantic.roles import WORD, Role, role_of_python, role_of_text
 from obelisk_lint.semantic.sources import Parsed
 from obelisk_lint.source import Span
 
 ALWAYS = ""  # in place of a definition's name: code that is taken to run
 UNNAMED_BASE = ""  # a metaclass or the like, which may register a class and those that extend it
 
-_WORD = re.compile(r"\w+")
 _END_OF_A_DOTTED_NAME = re.compile(r"(?<=\w\.)\w+\b(?!\.\w)|\b\w+(?=\.\Z)")
 _REFLECTION = frozenset({"globals", "locals", "vars", "eval", "exec"})
 _LOADERS = frozenset(
@@ -47,12 +48,17 @@ class References(NamedTuple):
     has_a_loader: bool = False
     starred: Set[str] = frozenset()  # the modules all of whose names it takes over
     bases: Mapping[str, Set[str]] = {}  # of each top-level class, but for those that are inert
-    is_a_script: bool = False
+    role: Role = Role()
+
+    def names(self, word: str) -> bool:
+        return any(word in names for names in self.foreign.values())
 
 
-def references_in_text(text: str) -> References:
+def references_in_text(text: str, kind: Format | None) -> References:
     """Settings, scripts and manuals may name any definition."""
-    return References({ALWAYS: set(_WORD.findall(text))}, spelled=_modules_in(text))
+    words = set(WORD.findall(text))
+    role = role_of_text(text, words, kind)
+    return References({ALWAYS: words}, spelled=_modules_in(text), role=role)
 
 
 def _modules_in(text: str) -> set[str]:
@@ -85,7 +91,7 @@ class _Finder:
                 foreign[owner].update(self._foreign_names(index, term))
         source = self._parsed.source
         for script, _ in source.scripts if isinstance(source, Notebook) else ():
-            foreign[ALWAYS].update(_WORD.findall(script.text))
+            foreign[ALWAYS].update(WORD.findall(script.text))
         for index, name in self._definitions.items():
             for user in self._users_of(index):
                 own[user].add(name)
@@ -100,7 +106,7 @@ class _Finder:
             self._has_a_loader,
             starred,
             self._bases(),
-            self._index.has_a_main_test(),
+            role_of_python(self._parsed),
         )
 
     def _owners_of_blocks(self) -> list[str]:
@@ -187,7 +193,7 @@ class _Finder:
 
     def _foreign_names(self, index: int, term: Term) -> list[str]:
         if term.kind == "str":
-            return _WORD.findall(term.name)
+            return WORD.findall(term.name)
         is_taken = term.kind in ("member", "attribute") and self._package_of(index) != "torch"
         return [term.name] if is_taken or term.kind == "global" else []
 
@@ -232,7 +238,7 @@ class _Finder:
         """A computed import is of a module that is near."""
         if self._has_a_loader:
             yield self._parsed.path.parent.name
-            yield from (w for _, t in self._index.of_kind("str") for w in _WORD.findall(t.name))
+            yield from (w for _, t in self._index.of_kind("str") for w in WORD.findall(t.name))
         for index, term in self._index.of_kind("import", "member", "attribute"):
             if self._package_of(index) in (None, "torch", "sys"):
                 continue

@@ -1,4 +1,4 @@
-"""Finds the functions and classes that nothing in an application uses."""
+"""Finds the code that nothing in an application uses."""
 
 from __future__ import annotations
 
@@ -50,7 +50,7 @@ def unused_in(
     if not _is_a_whole_repository(root):
         return {}
     is_packaged = cache(_is_packaged)
-    judged = [p for p in files if is_python(p) and not any(map(is_packaged, _folders(p, root)))]
+    judged = [path for path in files if not any(map(is_packaged, _folders(path, root)))]
     if not judged:
         return {}
     overlay = database.workspace.overlay
@@ -58,7 +58,7 @@ def unused_in(
     paths = {*project_files(root, database.project.exclude, _may_name_code), *unsaved}
     paths.update(map(str, named))
     found = kept_by_stamp(database.cache, _REFERENCES, paths, overlay, partial(_read, database))
-    if not any(each.is_a_script for each in found.values()):
+    if not any(each.role.has_a_main_test for each in found.values()):
         return {}
     unused = unreached(found, root)
     return {path: unused[str(path)] for path in judged if str(path) in unused}
@@ -110,5 +110,5 @@ def _references(database: Database, path: Path) -> References:
 
 def _as_text(database: Database, path: Path) -> References:
     with suppress(UnreadableError):
-        return references_in_text(database.workspace.read_text(path).text)
+        return references_in_text(database.workspace.read_text(path).text, recognised_format(path))
     return References({})

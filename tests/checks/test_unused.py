@@ -1,4 +1,4 @@
-"""A finding in a function or a class that an application never names is a note."""
+"""A finding in code that an application never runs is a note."""
 
 import json
 
@@ -229,3 +229,80 @@ def test_one_file_gets_the_answer_of_its_project_after_each_edit(project, monkey
 def test_it_is_still_ported(project):
     project.write(APPLICATION).run("migrate", ".", "--target", "npu", "--apply")
     assert "x.npu()" in (project.root / "helpers.py").read_text()
+
+
+SELF_TEST = "def f():\n    pass\nif __name__ == '__main__':\n    for x in f():\n        x.cuda()\n"
+WITH_A_SELF_TEST = APPLICATION | {"helpers.py": "import lib.net\n", "lib/net.py": SELF_TEST}
+
+
+def test_the_self_test_of_a_module_that_is_only_imported_is_a_note(project):
+    (finding,) = project.write(WITH_A_SELF_TEST).findings(*INSPECT)
+    assert finding["level"] == "note"
+    assert finding["message"].endswith("so the code under its `__main__` does not run.")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"helpers.py": ""},
+        {"helpers.py": "import net\n", "lib/net.py": "", "net.py": SELF_TEST},
+        {"README.md": "Run `python lib/net.py`.\n"},
+        {"run.sh": "python -m lib.net\n"},
+        {"other.py": "import os\nos.system('python lib/net.py')\n"},
+        {"lib/net.py": f"import argparse\n{SELF_TEST}"},
+        {"lib/net.py": f"import sys\n{SELF_TEST}    print(sys.argv[1])\n"},
+        {"lib/net.py": f"{SELF_TEST.replace('x.cuda()', 'f()')}else:\n    x.cuda()\n"},
+        {"lib/net.py": f"{SELF_TEST.replace('x.cuda()', 'f()')}x.cuda()\n"},
+        {"lib/net.py": f"{MOVE}if __name__ == '__main__':\n    gather(1)\n"},
+    ],
+)
+def test_a_script_is_no_self_test(project, files):
+    assert level(project.write(WITH_A_SELF_TEST | files)) == "error"
+
+
+KERNEL = '#include "checks.h"\n__global__ void add(float* x) { x[0] += 1; }\n'
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, "note"),
+        ({"tools/report.py": "print('nvcc')\n"}, "note"),
+        ({"other/CMakeLists.txt": "", "other/a.cpp": '#include "add.cu"\n'}, "note"),
+        ({"CMakeLists.txt": ""}, "warning"),
+        ({"ops/Makefile": ""}, "warning"),
+        ({"README.md": "Compile the .cu files.\n"}, "warning"),
+        ({"ops/__init__.py": "from torch.utils import cpp_extension\n"}, "warning"),
+        ({"tools/build.sh": "nvcc ../ops/*/*\n"}, "warning"),
+        ({"other/Makefile": "", "other/a.cpp": '#include "../ops/csrc/add.cu"\n'}, "warning"),
+        ({"setup.py": ""}, "warning"),
+    ],
+)
+def test_a_kernel_that_nothing_compiles_is_a_note(project, files, expected):
+    found = project.write({**APPLICATION, "ops/csrc/add.cu": KERNEL, **files}).findings(*INSPECT)
+    assert [each["level"] for each in found if each["rule"] == "native.kernel"] == [expected]
+
+
+@pytest.mark.parametrize(
+    ("files", "expected"),
+    [
+        ({}, "note"),
+        (
+            {"a.py": "class A(B):\n    def train(self, mode):\n        super().train(mode)\n"},
+            "note",
+        ),
+        ({"a.py": "loss.backward()\n"}, "error"),
+        ({"a.py": "import torch\ntorch.autograd.grad(y, x)\n"}, "error"),
+        ({"a.py": "from torch.optim import SGD\n"}, "error"),
+        ({"a.py": "def main():\n    trainer.train()\n"}, "error"),
+        ({"a.py": "trainer.fit(model)\n"}, "error"),
+        ({"run.sh": "mim train mmseg config.py\n"}, "error"),
+        ({"pyproject.toml": "[project]\n"}, "error"),
+    ],
+)
+def test_a_fault_of_the_backward_pass_is_a_note_where_nothing_trains(project, files, expected):
+    card = 'name = "c"\nbase = "cuda"\n[[operator]]\nname = "gelu_backward"\nstatus = "missing"\n'
+    helpers = "import torch\ndef kept(x):\n    return torch.nn.functional.gelu(x)\n"
+    project.write({**APPLICATION, "helpers.py": helpers, "card.toml": card, **files})
+    found = project.findings("check", "helpers.py", "--card", "card.toml")
+    assert [each["level"] for each in found] == [expected]
