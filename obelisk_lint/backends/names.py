@@ -15,6 +15,8 @@ SAY_ZERO_BYTES = frozenset(
 )
 SAY_NOTHING = SAY_ZERO_BYTES | {"device_count", "is_initialized", "memory_stats"}
 MEMORY_FIGURES = ("torch.cuda.memory_", "torch.cuda.max_memory_")  # how their names start
+FIGURE_RESETS = ("torch.cuda.reset_peak_memory_", "torch.cuda.reset_max_memory_")
+DEBUGGING_AIDS = ("torch.cuda.set_sync_debug_mode", "torch.cuda.nvtx.")
 OF_AUTOCAST = frozenset({"autocast", "GradScaler", "custom_fwd", "custom_bwd"})  # in `torch.amp`
 # What these hold is in `torch.cuda` or `torch.cuda.amp` too.
 SUBMODULES = frozenset({"memory", "random", "streams", "graphs", "grad_scaler", "autocast_mode"})

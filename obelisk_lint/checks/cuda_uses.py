@@ -49,11 +49,15 @@ def gates_cuda_code(
     """Whether a test keeps the target from an extension, or from a package that it cannot run."""
     if not all(map(is_ported, test.compiled_names)):
         return True
-    names = filterfalse(is_ported, test.gated_names)
-    packages = [found[0] for found in map(package_imported, names) if found]
-    if test.decides is not None or target == "cuda":
-        return False
-    return any(target not in (*each.works, *each.builds) for each in packages)
+    return test.decides is None and lacks_a_package(
+        target, filterfalse(is_ported, test.gated_names)
+    )
+
+
+def lacks_a_package(target: str | None, names: Iterable[str]) -> bool:
+    """Whether one of these names is of a package that the target cannot run."""
+    packages = (found[0] for found in map(package_imported, names) if found)
+    return target != "cuda" and any(target not in (*e.works, *e.builds) for e in packages)
 
 
 def truth_switches(guard: Guard) -> set[Switch]:

@@ -9,10 +9,15 @@ from enum import Enum
 from functools import lru_cache, wraps
 from typing import TypeVar
 
-from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
+from obelisk_lint.backends.names import DEBUGGING_AIDS, FIGURE_RESETS, MEMORY_FIGURES, is_harmless
 from obelisk_lint.checks.branches import names_the_target
 from obelisk_lint.checks.counterparts import result_hits
-from obelisk_lint.checks.cuda_uses import is_beside_a_switch, name_uses, possible_backends
+from obelisk_lint.checks.cuda_uses import (
+    is_beside_a_switch,
+    lacks_a_package,
+    name_uses,
+    possible_backends,
+)
 from obelisk_lint.checks.packages import package_imported
 from obelisk_lint.checks.plugin import Check, Context, Hit
 from obelisk_lint.semantic.guards import NOT_A_RIVAL, Guard
@@ -37,6 +42,7 @@ class Exemption(Enum):
 
     FALLBACK = "It is only a fallback, as for an older PyTorch."
     AFTER_REFUSAL = "The program rejects other devices before it gets here."
+    CUDA_ONLY_OPTION = "It refuses an option whose package does not run there anyway."
     SKIP = "It only skips a test."
     MESSAGE = "Only a message depends on it."
     DEVICE_LIST = "It lists the CPU too, and leaves other devices to the general path."
@@ -45,6 +51,7 @@ class Exemption(Enum):
     FOLLOWS_CHOICE = "It follows the choice of device, which is reported."
     FIGURE = "Only a figure of the memory in use is lost."
     CARD_NAME = "Only the name of the card is lost."
+    DEBUGGING = "Only an aid to debugging or profiling is lost."
     COUNTERPART = "The code does this for other backends too."
     SEEDED = "`torch.manual_seed` seeds every device with the same value."
     MOVED_AGAIN = "`type_as` then moves the tensor, on any backend."
@@ -67,6 +74,7 @@ _HARMLESS = frozenset(
         Exemption.MESSAGE,
         Exemption.FIGURE,
         Exemption.CARD_NAME,
+        Exemption.DEBUGGING,
         Exemption.SEEDED,
         Exemption.ONE_DEVICE,
     }
@@ -141,10 +149,12 @@ def _by_guard(context: Context, guard: Guard) -> Iterator[Exemption]:
 
 
 def _by_surroundings(context: Context, use: PythonUse) -> Iterator[Exemption]:
-    """Another error, in the same file or function, says that this code is for CUDA alone."""
+    """Another finding, in the same file or function, says that this code is for CUDA alone."""
     owner = context.graph.owner(use)
     if _is_bound(context):
         yield Exemption.BOUND_FILE
+    if use.guard.conditional and lacks_a_package(context.target, use.needed_names):
+        yield Exemption.CUDA_ONLY_OPTION
     is_of_streams = use.name in _OF_STREAMS and owner.kind == "function"
     if is_of_streams and owner in _owners_of_raw_streams(context):
         yield Exemption.RAW_STREAM
@@ -195,8 +205,10 @@ def _by_purpose(context: Context, use: PythonUse) -> Iterator[Exemption]:
 def _of_a_skipped_use(use: PythonUse) -> Iterator[Exemption]:
     if isinstance(use, NameUse) and use.is_moved_again:
         yield Exemption.MOVED_AGAIN
-    if use.name.startswith(MEMORY_FIGURES):
+    if use.name.startswith((*MEMORY_FIGURES, *FIGURE_RESETS)):
         yield Exemption.FIGURE
+    if use.name.startswith(DEBUGGING_AIDS):
+        yield Exemption.DEBUGGING
     is_compared = isinstance(use, NameUse) and use.mention.compared_at
     if use.name == "torch.cuda.get_device_name" and not is_compared:
         yield Exemption.CARD_NAME

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from obelisk_lint.languages.formats import Format
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.project.notebooks import Notebook
-from obelisk_lint.semantic.roles import WORD, Role, role_of_python, role_of_text
+from obelisk_lint.semantic.roles import WORD, FileRole, role_of_python, role_of_text
 from obelisk_lint.semantic.sources import Parsed
 from obelisk_lint.source import Span
 
@@ -48,7 +48,7 @@ class References(NamedTuple):
     has_a_loader: bool = False
     starred: Set[str] = frozenset()  # the modules all of whose names it takes over
     bases: Mapping[str, Set[str]] = {}  # of each top-level class, but for those that are inert
-    role: Role = Role()
+    role: FileRole = FileRole()
 
     def names(self, word: str) -> bool:
         return any(word in names for names in self.foreign.values())

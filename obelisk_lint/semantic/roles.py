@@ -27,7 +27,7 @@ _TRAINING_WORDS = frozenset({"train", "trainer", "optimizer"})  # for a library'
 _BUILD_WORDS = frozenset({"cu", "cuh", "nvcc", "cmake", "cpp_extension"})
 
 
-class Role(NamedTuple):
+class FileRole(NamedTuple):
     has_a_main_test: bool = False
     self_tests: Sequence[Span] = ()  # the code under that test, in a file with no command line
     starts: Set[str] = frozenset()  # the modules that it names as files, or to `python -m`
@@ -36,21 +36,21 @@ class Role(NamedTuple):
     is_native: bool = False
 
 
-def role_of_text(text: str, words: Set[str], kind: Format | None) -> Role:
+def role_of_text(text: str, words: Set[str], kind: Format | None) -> FileRole:
     if kind is Format.NATIVE:
-        return Role(is_native=True)
+        return FileRole(is_native=True)
     compiles = kind in (Format.CMAKE, Format.MAKEFILE) or not words.isdisjoint(_BUILD_WORDS)
     trains = not words.isdisjoint(_TRAINING_WORDS)
-    return Role(starts=_started(text), trains=trains, compiles=compiles)
+    return FileRole(starts=_started(text), trains=trains, compiles=compiles)
 
 
-def role_of_python(parsed: Parsed) -> Role:
+def role_of_python(parsed: Parsed) -> FileRole:
     index, source = parsed.index, parsed.source
     shell = [script.text for script, _ in source.scripts] if isinstance(source, Notebook) else []
     strings = "\n".join([*shell, *(term.name for _, term in index.of_kind("str"))])
     named = (term.name for _, term in index.of_kind("import", "member", "attribute", "global"))
     names = set(WORD.findall(" ".join(named)))
-    return Role(
+    return FileRole(
         index.has_a_main_test(),
         _under_main_tests(parsed) if names.isdisjoint(_COMMAND_LINES) else (),
         _started(strings),

@@ -425,3 +425,46 @@ def test_a_file_that_is_written_around_tensorrt_is_so_wherever_it_is_imported(pr
 def test_a_test_for_cuda_says_what_follows_from_it(project, line, effect):
     (found,) = project.write({"a.py": f"import torch\n{line}\n"}).findings(*INSPECT)
     assert found["message"].endswith(effect)
+
+
+@pytest.mark.parametrize(
+    ("body", "confidence"),
+    [
+        ("torch.save(x, path); torch.load(path)", "possible"),
+        ("torch.jit.save(x, f=path); torch.jit.load(path)", "possible"),
+        ("torch.save(x, f'{path}/{x.rank}.pt'); torch.load(f'{path}/{x.other}.pt')", "certain"),
+        ("torch.save(x, path % len(x)); [torch.load(path % i) for i in range(2)]", "possible"),
+        ("x.backward(); x.load_state_dict(torch.load(path))", "possible"),
+        ("x.load_state_dict(torch.load(path)); x.backward()", "certain"),
+        ("x.backward(); x.features = torch.load(path)", "certain"),
+        ("torch.load(path); torch.save(x, path)", "certain"),
+        ("torch.save(x, path + '.old'); torch.load(path)", "certain"),
+        ("x.save(x, path); torch.load(path)", "certain"),
+        ("torch.save(x, path) if x else torch.load(path)", "certain"),
+    ],
+)
+def test_a_file_that_the_same_run_saved_is_unlikely_to_hold_cuda_tensors(project, body, confidence):
+    project.write({"a.py": f"import torch\ndef f(x, path):\n    {body}\n"})
+    found = project.findings("inspect", ".", "--target", "xpu", "--min-confidence", "possible")
+    assert [each["confidence"] for each in found] == [confidence]
+
+
+def test_the_float64_of_a_function_falls_back_once(project):
+    entries = (
+        f'[[operator]]\nname = "{name}"\nstatus = "cpu-fallback"\ndtypes = ["float64"]\n'
+        for name in ("cos", "sin")
+    )
+    body = "    x = x.double()\n    y = torch.cos(x)\n    return torch.sin(y)\n"
+    project.write({"a.py": f"import torch\ndef f(x):\n{body}def g(x):\n{body}"})
+    project.write({"c.toml": 'name = "c"\nbase = "cuda"\n' + "".join(entries)})
+    found = project.findings("check", "a.py", "--card", "c.toml")
+    assert [each["level"] for each in found] == ["warning", "note", "warning", "note"]
+
+
+def test_not_all_that_has_an_stft_is_a_tensor(project):
+    card = 'name = "c"\nbase = "cuda"\n[[operator]]\nname = "_fft_r2c"\nstatus = "missing"\n'
+    source = "import torch\ndef f(filters, y):\n    return filters.stft(y).T\n"
+    project.write(
+        {"a.py": f"{source}torch.ones(64).stft(16, return_complex=True).to(d)\n", "c.toml": card}
+    )
+    assert [each["line"] for each in project.findings("check", "a.py", "--card", "c.toml")] == [4]

@@ -83,3 +83,20 @@ def test_a_figure_of_memory_that_is_tested_keeps_its_own_finding(project):
     waiting = "while torch.cuda.memory_allocated() < 8e9:\n    pass\n"
     project.write({"a.py": f"import torch\n{shown}{waiting}"})
     assert [f["line"] for f in project.findings("inspect", ".", "--target", "musa")] == [2, 5]
+
+
+@pytest.mark.parametrize(
+    ("target", "name", "line"),
+    [
+        ("musa", "a.cpp", "void f{0}(at::Tensor x) {{ TORCH_CHECK(x.is_cuda()); }}"),
+        ("npu", "requirements.txt", "package{0}==1.0+cu118"),
+        ("npu", "a.py", "if x{0}.is_cuda:\n    torch.cuda.synchronize()"),
+        ("mps", "a.py", "x{0} = torch.cuda.current_device()"),
+        ("mps", "a.py", "torch.distributed.init_process_group('nccl', rank={0})"),
+    ],
+)
+def test_three_places_that_one_decision_settles_are_one_finding(project, target, name, line):
+    head = "import torch\n" if name == "a.py" else ""
+    project.write({name: head + "".join(f"{line.format(each)}\n" for each in range(3))})
+    found = project.findings("inspect", ".", "--target", target)
+    assert [paths(each) for each in found if each["level"] != "note"] == [[name] * 3]

@@ -20,7 +20,7 @@ from obelisk_lint.checks.model import CONFIDENCES, Confidence, Evidence, InLibra
 from obelisk_lint.checks.plugin import CardContext, Family, Hit
 from obelisk_lint.checks.remedies import load_remedies
 from obelisk_lint.checks.wording import listing
-from obelisk_lint.semantic.model import Inside, Site, UnknownModel
+from obelisk_lint.semantic.model import Inside, ModuleGraph, Site, UnknownModel
 from obelisk_lint.source import Place, Span
 
 family = Family(data_folder("rules") / "card.toml")
@@ -162,18 +162,34 @@ def _hits(context: CardContext, status: Status) -> list[Hit]:
         # A dtype that the card lacks fails as it arrives, and never gets to what follows.
         if site.converts or fault.verdict.scope != "dtype"
     ]
-    return _fold_calls(list(_a_dtype_once_a_line(found)), context.graph.path)
+    return _fold_calls(list(_a_dtype_once(found, context.graph)), context.graph.path)
 
 
-def _a_dtype_once_a_line(found: Iterable[tuple[Site, Fault, Hit]]) -> Iterator[tuple[Site, Hit]]:
-    """In `f(a.double(), b.double())`, one choice of dtype mends both."""
+def _a_dtype_once(
+    found: Iterable[tuple[Site, Fault, Hit]], graph: ModuleGraph
+) -> Iterator[tuple[Site, Hit]]:
+    """One choice of dtype mends `f(a.double(), b.double())`, and all that falls back after it."""
     firsts: dict[object, Span] = {}
     for site, fault, hit in found:
-        if fault.verdict.scope == "dtype" and hit.level != "note" and hit.confidence != "possible":
+        is_shown = hit.level != "note" and hit.confidence != "possible"
+        if is_shown and fault.verdict.scope == "dtype":
             key = site.span.row, site.span.cell, hit.cause, hit.level, site.guard
             if firsts.setdefault(key, site.span) != site.span:
                 hit = as_a_note(hit, "The same is reported on this line.")
+        elif is_shown and _falls_back_for_float64(site, fault):
+            first = firsts.setdefault((graph.owner(site), site.guard, fault.phase), site.span)
+            if first != site.span and graph.owner(site).kind == "function":
+                hit = as_a_note(hit, f"This function's float64 is reported at line {first.line}.")
         yield site, hit
+
+
+def _falls_back_for_float64(site: Site, fault: Fault) -> bool:
+    """And would not for float32."""
+    verdict, is_own = fault.verdict, site.inside is None and site.variant_of is None
+    is_for_the_dtype = (
+        site.dtypes & verdict.dtypes == {"float64"} and "float32" not in verdict.dtypes
+    )
+    return verdict.status == "cpu-fallback" and is_own and is_for_the_dtype
 
 
 def _hit_in_source(site: Site, fault: Fault, context: CardContext) -> Hit:

@@ -193,7 +193,7 @@ def _has_own_build(context: Context, use: _Required) -> bool:
     )
 
 
-@family.rule("dependency.cuda-build")
+@family.rule("dependency.cuda-build", handling=_HANDLING._replace(folds="file"))
 def cuda_build(context: Context) -> Iterator[Hit]:
     if not context.leaves_nvidia:
         return

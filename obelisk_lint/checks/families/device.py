@@ -49,6 +49,7 @@ from obelisk_lint.source import Place
 family = Family(data_folder("rules") / "device.toml")
 
 _TESTS = ("torch.Tensor.is_cuda", "torch.cuda.is_available")
+_CHOOSE_A_CARD = ("set_device", "current_device")
 _SAME_EVERYWHERE = frozenset({"OutOfMemoryError"})  # the class that every backend raises
 _CATCH_RUNTIME_ERRORS = frozenset({"RuntimeError", "Exception", "BaseException"})
 _DECIDED = ("silent.picks-cpu", "silent.autocast", "silent.capability")
@@ -66,6 +67,8 @@ def cuda_call(context: Context) -> Iterator[Hit]:
     for use in name_uses(context, "torch.Tensor.cuda") if is_foreign(context) else ():
         level, what = outcome(context, use.guard, "raises")
         advice = f"Write `{written}`" + (", or `.to(device)`." if backend.name else ".")
+        if use.moves_nothing:
+            level, what = "note", "does nothing here, as this loss holds no tensor."
         yield Hit(use, f"`.cuda()` {what}", level=level, remedy="rewrite", advice=advice)
 
 
@@ -107,7 +110,8 @@ def nccl(context: Context) -> Iterator[Hit]:
             )
             if spelling.role == "tested":
                 hit = _as_a_test(context, hit, f'"{spelling.text}"')
-            yield hit if own or not context.target else _without_remedy(hit)
+            has_none = context.target and not own
+            yield replace(hit, remedy="none", is_routine=True) if has_none else hit
     for use in name_uses(context, "torch.distributed.Backend.NCCL") if is_foreign(context) else ():
         level, what = outcome(context, use.guard, "is not available")
         hit = Hit(use, f"NCCL {what}", level=level, remedy="rewrite", advice=advice)
@@ -280,8 +284,8 @@ def _namespace_hit(context: Context, use: NameUse, name: str, advice: str) -> Hi
     api = use.mention.name
     hit = Hit(use, f"`{api}` {what}", api=api, level=level, remedy="rewrite", advice=advice)
     is_only_shown = use.name.startswith(MEMORY_FIGURES) and not use.mention.is_operand
-    is_routine = level == "warning" and (is_only_shown or name == "empty_cache")
-    has_no_choice = name == "set_device" and context.backend.single_device
+    is_routine = level == "warning" and (is_only_shown or name in ("empty_cache", "synchronize"))
+    has_no_choice = name in _CHOOSE_A_CARD and context.backend.single_device
     return replace(hit, is_routine=is_routine or has_no_choice)
 
 
@@ -365,7 +369,7 @@ def load_location(context: Context) -> Iterator[Hit]:
             message = f"`{load.name}` raises on {where} if the file was saved from CUDA tensors."
             is_safe = load.loads in ("counters", "arrays") or (load.loads and not context.target)
             hit = Hit(load, message, level="note" if is_safe else None, remedy="rewrite")
-            if load.loads == "data" and not is_safe:  # which is seldom saved from a card
+            if load.loads in ("data", "fresh") and not is_safe:  # seldom saved from NVIDIA's card
                 hit = replace(hit, confidence="possible")
             is_skipped = not load.guard.runs_as_written(context.target)
             if context.target and follows_the_choice(context, load.guard):

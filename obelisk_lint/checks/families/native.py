@@ -15,7 +15,7 @@ from obelisk_lint.checks import device_code
 from obelisk_lint.checks.cuda_uses import possible_backends
 from obelisk_lint.checks.exemptions import as_a_note
 from obelisk_lint.checks.families import extensions, hip
-from obelisk_lint.checks.plugin import Context, Family, Hit
+from obelisk_lint.checks.plugin import Context, Family, Handling, Hit
 from obelisk_lint.checks.shims import unless_redirected
 from obelisk_lint.languages.extension_facts import WarpArgument, WarpConstant, WarpConstantUse
 from obelisk_lint.languages.facts import (
@@ -170,7 +170,7 @@ def cutlass(context: Context) -> Iterator[Hit]:
     return _library_hits(context, "cutlass")
 
 
-@family.rule("native.device-check")
+@family.rule("native.device-check", handling=Handling(folds="file"))
 def device_check(context: Context) -> Iterator[Hit]:
     backend = context.backend
     if backend.speaks_cuda:

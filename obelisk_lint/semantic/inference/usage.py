@@ -31,11 +31,12 @@ from obelisk_lint.semantic.inference.values import (
     without,
 )
 
-# Tensors have these too, but so do strings, containers, loggers, queues, images and plots.
+# Tensors have these too, but so do strings, containers, loggers, queues, images, plots and filters.
 _EVERYDAY = frozenset(
     {"add", "copy", "data", "index", "indices", "values", "split", "sort", "put", "resize", "new"}
     | {"name", "names", "type", "map", "apply", "real", "imag", "select", "set_", "layout"}
     | {"mode", "log", "scatter", "sub", "equal", "take", "where", "eq", "backward", "storage"}
+    | {"stft", "istft"}
 )
 _ONLY_TENSORS_HAVE = frozenset(
     {"unsqueeze", "permute", "contiguous", "detach", "numel", "masked_fill", "unbind", "is_cuda"}

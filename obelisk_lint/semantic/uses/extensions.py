@@ -39,6 +39,22 @@ class GatedCode:
         outside = frozenset(name for name in names if not name.startswith(("torch.", "builtins.")))
         return frozenset(name for call in calls for name in self._compiled_names(call)), outside
 
+    def needed_behind(self, lines: Collection[int]) -> frozenset[str]:
+        """The names that are used as soon as the tests on these lines pass, under no other."""
+        blocks, needed = self._module.facts.blocks, set[str]()
+        for line in lines:
+            for index in self._by_line.get(line, ()):
+                number = self._terms[index].block
+                while blocks[number].kind == "with" or self._stops_on_failure(number):
+                    number = blocks[number].parent
+                if not self._guards[blocks[number].parent].is_behind({line}, None):
+                    needed.update(external_names(self._module, index))
+        return frozenset(needed)
+
+    def _stops_on_failure(self, number: int) -> bool:
+        block = self._module.facts.blocks[number]
+        return block.kind == "try" and self._module.index.raised_again.issuperset(block.terms)
+
     @cached_property
     def _by_line(self) -> Mapping[int, Sequence[int]]:
         lines = [{b.lines.start for b in guard.tests_for_cuda(None)} for guard in self._guards]

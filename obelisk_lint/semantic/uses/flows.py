@@ -129,6 +129,16 @@ def is_keyed_by_cuda(module: Module, index: int) -> bool:
     return False
 
 
+def is_only_a_map_location(module: Module, index: int) -> bool:
+    """`map_location` says where a checkpoint is read to, and not where the program runs."""
+
+    def carries(holder: int, user: Term) -> bool:
+        return user.kind == "call" and library_function(module, user) == "device"
+
+    uses = follow(module, index, carries).uses
+    return {argument_of(module, *use)[1] for use in uses} == {"map_location"}
+
+
 def is_last_resort(module: Module, index: int) -> bool:
     """As the last argument of `getattr(torch, device.type, torch.cuda)` is."""
     terms = module.facts.terms

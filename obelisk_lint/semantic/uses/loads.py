@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.inference.placement import MOVING_METHODS
 from obelisk_lint.semantic.inference.solver import Module
-from obelisk_lint.semantic.inference.values import Built, Namespace, option
+from obelisk_lint.semantic.inference.values import Built, Namespace, Plain, option, options
 from obelisk_lint.semantic.uses.callees import (
     external_names,
     is_in_a_dataset,
@@ -24,6 +24,7 @@ _DATA = re.compile(r"data_?(set|module)|metadata", re.I)
 _BYTES = re.compile(r"BytesIO|buffer", re.I)
 _WEIGHTS = re.compile(r"ckpt|checkpoint|model|weights|optim", re.I)
 _MAY_MOVE = frozenset({"numpy", "to", "type", "type_as", *MOVING_METHODS})
+_OF_PATHS = frozenset({"attribute", "call", "binary", "format", "subscript", "tuple"})
 _MAX_DEPTH = 4
 
 
@@ -34,12 +35,13 @@ def contents_of(module: Module, call: int) -> FileContents | None:
         return "counters"
     if _goes_to_numpy(module, call):
         return "arrays"
-    files = (
-        i for i in terms[call].inputs[1:2] if terms[i].kind != "keyword" or terms[i].name == "f"
-    )
+    files = _files(module, call, 0)
     labels = " ".join(label for file in files for label in _labels(module, file))
     callees = (terms[terms[each].inputs[0]] for each in receivers if each is not None)
-    if any(each.name == "load_state_dict" for each in callees):
+    restores_weights = any(each.name == "load_state_dict" for each in callees)
+    if _follows_its_saving(module, call, restores_weights):
+        return "fresh"
+    if restores_weights:
         return None
     if _COUNTERS.search(labels):
         return "counters"
@@ -47,6 +49,66 @@ def contents_of(module: Module, call: int) -> FileContents | None:
     if is_a_sample or _DATA.search(labels):
         return "data"
     return "bytes" if _BYTES.search(labels) else None
+
+
+def _files(module: Module, call: int, position: int) -> list[int]:
+    """The argument `f` of a load or a save, if it is written out."""
+    terms = module.facts.terms
+    given = terms[call].inputs[1:]
+    named = [terms[each].inputs[0] for each in given if terms[each].matches("keyword", "f")]
+    return named or [i for i in given[position : position + 1] if terms[i].kind != "keyword"]
+
+
+def _follows_its_saving(module: Module, load: int, restores_weights: bool) -> bool:
+    """Its function has saved that file, or has trained and now goes back to its best weights."""
+    saves = [each for each in _calls_before(module, load, "save") if _is_pytorchs(module, each)]
+    written = {_spelling(module, file) for each in saves for file in _files(module, each, 1)}
+    if any(_spelling(module, file) in written for file in _files(module, load, 0)):
+        return True
+    return restores_weights and bool(_calls_before(module, load, "backward"))
+
+
+def _calls_before(module: Module, later: int, name: str) -> list[int]:
+    """Those in the same function, but not in the other branch of a test."""
+    index, sides = module.index, _sides(module, later)
+    calls = (call for each in index.attributes.get(name, ()) for call in index.calls_of(each))
+    return [
+        call
+        for call in calls
+        if call < later and index.function_of(call) == index.function_of(later)
+        if all(sides.get(test, side) == side for test, side in _sides(module, call).items())
+    ]
+
+
+def _sides(module: Module, index: int) -> dict[int, str]:
+    """For each test around a term, the branch that it is in."""
+    blocks, found = module.facts.blocks, {}
+    block = blocks[module.facts.terms[index].block]
+    while block.kind not in ("module", "function"):
+        if block.kind in ("then", "else"):
+            found[block.terms[0]] = str(block.kind)
+        block = blocks[block.parent]
+    return found
+
+
+def _is_pytorchs(module: Module, call: int) -> bool:
+    names = external_names(module, module.facts.terms[call].inputs[0])
+    return any(name.startswith("torch.") for name in names)
+
+
+def _spelling(module: Module, file: int, depth: int = 0) -> object:
+    """Equal for two paths that are made alike, but for a computed number such as a rank."""
+    origin = module.index.origin(file)
+    term = module.facts.terms[origin]
+    if term.kind in ("str", "int", "global"):
+        return term.name
+    if any(
+        type(each) is Plain and each.kind == "int" for each in options(module.top.value(origin))
+    ):
+        return int
+    if depth > _MAX_DEPTH or term.kind not in _OF_PATHS:
+        return origin
+    return term.name, tuple(_spelling(module, part, depth + 1) for part in term.inputs)
 
 
 def _receivers(module: Module, call: int) -> list[int | None]:

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from obelisk_lint.backends.names import MEMORY_FIGURES, is_harmless
+from obelisk_lint.backends.names import DEBUGGING_AIDS, FIGURE_RESETS, MEMORY_FIGURES, is_harmless
 from obelisk_lint.languages.python.facts import Term
 from obelisk_lint.semantic.guards import Guard
 from obelisk_lint.semantic.inference.solver import Module
@@ -16,7 +16,7 @@ from obelisk_lint.semantic.uses.flows import ValueFlow, divides_by, follow
 _EFFECTS = ("raise", "return", "store", "import", "unknown")  # the last is a `yield`, for one
 _OF_CUDA = ("torch.cuda.", "torch.backends.")
 _QUESTIONS = (*_OF_CUDA, "builtins.")
-_FIGURES = (*MEMORY_FIGURES, "torch.cuda.get_device_")
+_ONLY_OBSERVE = (*MEMORY_FIGURES, *FIGURE_RESETS, *DEBUGGING_AIDS, "torch.cuda.get_device_")
 _TEXT_METHODS = ("format", "join", "append")
 _CASTS = ("str", "int")
 _ARGUMENTS = ("keyword", "tuple")
@@ -77,7 +77,8 @@ class Messages:
         term = self._terms[index]
         names = external_names(self._module, term.inputs[0]) if term.kind == "call" else []
         return any(
-            name.startswith("torch.cuda.") and not (is_harmless(name) or name.startswith(_FIGURES))
+            name.startswith("torch.cuda.")
+            and not (is_harmless(name) or name.startswith(_ONLY_OBSERVE))
             for name in names
         )
 

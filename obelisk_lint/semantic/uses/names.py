@@ -15,6 +15,7 @@ from obelisk_lint.semantic.inference.values import Flag, option
 from obelisk_lint.semantic.uses.callees import external_names, library_function, sources
 from obelisk_lint.semantic.uses.counts import only_asks_for_several
 from obelisk_lint.semantic.uses.flows import divides_by, follow, for_each_card, is_last_resort
+from obelisk_lint.semantic.uses.losses import holds_no_tensor
 from obelisk_lint.semantic.uses.mentions import FoundMention, is_compared, is_operand
 from obelisk_lint.semantic.uses.purposes import Purposes
 from obelisk_lint.semantic.uses.records import Mention, NameUse, ResultRead
@@ -57,8 +58,9 @@ class NameFinder:
             use.guard = for_each_card(self._module, call, use.guard)
         if use.name == "torch.cuda" and is_last_resort(self._module, index):
             use.guard = use.guard._replace(recovers=True)
-        if use.name == "torch.Tensor.cuda" and call is not None and use.guard.branches:
-            use.is_moved_again = self._only_goes_to_type_as(call)
+        if use.name == "torch.Tensor.cuda" and call is not None:
+            use.is_moved_again = bool(use.guard.branches) and self._only_goes_to_type_as(call)
+            use.moves_nothing = holds_no_tensor(self._module, index)
         if use.name in _TESTS:
             self._follow_test(use, index if call is None else call)
         if use.name in _ALWAYS_ANSWER or use.name.removeprefix("torch.cuda.") in SAY_ZERO_BYTES:

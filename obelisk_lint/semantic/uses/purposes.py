@@ -13,9 +13,9 @@ from obelisk_lint.semantic.inference.conditions import device_type
 from obelisk_lint.semantic.inference.solver import Module
 from obelisk_lint.semantic.inference.truth import condition_of
 from obelisk_lint.semantic.inference.values import External, Flag, Namespace, Plain, option, options
-from obelisk_lint.semantic.uses.callees import external_names, library_function, logs
+from obelisk_lint.semantic.uses.callees import external_names, logs
 from obelisk_lint.semantic.uses.extensions import GatedCode
-from obelisk_lint.semantic.uses.flows import ValueFlow, argument_of, follow
+from obelisk_lint.semantic.uses.flows import ValueFlow, is_only_a_map_location
 from obelisk_lint.semantic.uses.messages import Messages
 from obelisk_lint.semantic.uses.records import PythonUse
 from obelisk_lint.source import Span
@@ -59,6 +59,7 @@ class Purposes:
         use.compiled_names, use.gated_names = self._gated.behind(use.gates)
         if any(stops_without_cuda(module, test) for test in tests):
             use.decides = "raise"
+            use.needed_names = self._gated.needed_behind(use.gates)
             use.only_validates = function is not None and self._only_validates(function)
         elif use.kind != "string" and places:
             use.decides = "device"
@@ -155,16 +156,9 @@ class Purposes:
             return False
         # Where the CPU is chosen only if there is CUDA, it is not for want of a card.
         is_a_fallback = self._guards[term.block].runs_as_written(None)
-        return term.name != "cpu" or (is_a_fallback and not self._only_unpacks_a_file(index))
-
-    def _only_unpacks_a_file(self, device: int) -> bool:
-        """`map_location` says where a checkpoint is read to, and not where the program runs."""
-
-        def carries(holder: int, user: Term) -> bool:
-            return user.kind == "call" and library_function(self._module, user) == "device"
-
-        uses = follow(self._module, device, carries).uses
-        return {argument_of(self._module, *use)[1] for use in uses} == {"map_location"}
+        return term.name != "cpu" or (
+            is_a_fallback and not is_only_a_map_location(self._module, index)
+        )
 
     def _moves_to_cuda(self, index: int, term: Term) -> bool:
         if term.kind != "attribute" or not term.name.endswith(("Tensor", "cuda")):

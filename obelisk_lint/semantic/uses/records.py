@@ -28,7 +28,8 @@ Role = Literal[
 ]
 
 # "counters" is the state of a scheduler, a scaler or a random generator. "arrays" go to NumPy.
-FileContents = Literal["counters", "arrays", "data", "bytes"]
+# What is "fresh" seems to have been saved by the same run.
+FileContents = Literal["counters", "arrays", "data", "bytes", "fresh"]
 
 
 class Given(NamedTuple):
@@ -136,6 +137,7 @@ class PythonUse(BackendUse):
     # The compiled names that are called behind it. An empty one is of the project's own.
     compiled_names: frozenset[str] = frozenset()
     gated_names: frozenset[str] = frozenset()  # from outside the project, that are used behind it
+    needed_names: frozenset[str] = frozenset()  # of a refusal: those that are used right after it
 
 
 @dataclass(eq=False, slots=True, kw_only=True)
@@ -144,6 +146,7 @@ class NameUse(PythonUse):
     is_a_truth: bool = False  # of a version: the code asks whether there is one, and copes if not
     is_a_divisor: bool = False  # of a count of cards, with no test of it on the way
     is_moved_again: bool = False  # of `.cuda()`: its result goes only to `type_as`
+    moves_nothing: bool = False  # of `.cuda()`: it is called on a loss that holds no tensor
     is_seeded_anyway: bool = False  # `torch.manual_seed` has the same seed, whenever this runs
     compared_for_a_message: frozenset[Span] = frozenset()  # those of `mention.compared_at`
 

@@ -41,6 +41,7 @@ from obelisk_lint.semantic.uses.flows import (
     for_each_card,
     is_keyed_by_cuda,
     is_last_resort,
+    is_only_a_map_location,
     keys_beside,
 )
 from obelisk_lint.semantic.uses.libraries import libraries
@@ -206,7 +207,7 @@ class _Tracker:
         self._start = start
         self._listed: set[str] = set()  # the backends that stand beside it in a table
         self._is_listed = False  # a list of devices offers them, and chooses none
-        self._is_for_another_engine = False
+        self._is_no_choice = False  # it is for another engine, or names where a file was saved
         self._pins_autocast = False
         self._labels: set[str] = set()  # the keys and options that it is given under
         self.takers: set[str] = set()
@@ -223,7 +224,7 @@ class _Tracker:
         has_index = text.startswith(f"{self._backend}:") and not any(roles)
         if self._is_listed:
             roles.add("offered" if self._listed else None)
-        elif (is_named or has_index) and not self._is_for_another_engine:
+        elif (is_named or has_index) and not self._is_no_choice:
             roles.add("kept")
         elif flow.is_returned:
             roles.add("passed")
@@ -361,8 +362,11 @@ class _Tracker:
             is_test = term.name in ("==", "!=", "in", "not in") and not self._labels
             return "tested" if is_test and any(map(self._may_be_a_device, others)) else None
         if term.kind == "pair":  # a key: a table by backend has others beside it
-            tables = (self._terms[table] for table in self._module.index.users[user])
-            pairs = [self._terms[pair] for table in tables for pair in table.inputs]
+            tables = self._module.index.users[user]
+            if all(is_only_a_map_location(self._module, table) for table in tables):
+                self._is_no_choice = True
+                return None
+            pairs = [self._terms[pair] for table in tables for pair in self._terms[table].inputs]
             self._note_neighbours([pair.inputs[0] for pair in pairs if pair.kind == "pair"])
             return "tested" if self._listed else None
         call, key = argument_of(self._module, holder, user)
@@ -386,7 +390,7 @@ class _Tracker:
             is_registration = any(each.startswith("torch.library.") for each in names)
             return None if is_registration or key in ("name", "dispatch_key") else "used"
         if any(each.partition(".")[0] in libraries().engines for each in names):
-            self._is_for_another_engine = True
+            self._is_no_choice = True
             return "passed"
         if key in ("default", "const"):
             return "kept"
