@@ -8,11 +8,10 @@ from obelisk_lint.semantic.inference.values import Built, Value, options
 # These hold only what they are given. A test holds the list against PyTorch.
 PLAIN_LOSSES = frozenset(
     f"torch.nn.{name}Loss"
-    for name in (
-        "BCE BCEWithLogits CTC CosineEmbedding CrossEntropy GaussianNLL HingeEmbedding Huber "
-        "KLDiv L1 MSE MarginRanking MultiLabelMargin MultiLabelSoftMargin MultiMargin NLL "
-        "PoissonNLL SmoothL1 SoftMargin TripletMargin TripletMarginWithDistance"
-    ).split()
+    for name in {"BCE", "BCEWithLogits", "CTC", "CosineEmbedding", "CrossEntropy", "GaussianNLL"}
+    | {"HingeEmbedding", "Huber", "KLDiv", "L1", "MSE", "MarginRanking", "MultiLabelMargin"}
+    | {"MultiLabelSoftMargin", "MultiMargin", "NLL", "PoissonNLL", "SmoothL1", "SoftMargin"}
+    | {"TripletMargin", "TripletMarginWithDistance"}
 )
 _CONSTANTS = frozenset({"int", "float", "bool", "str", "none"})
 
