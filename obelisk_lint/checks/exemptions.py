@@ -17,6 +17,7 @@ from obelisk_lint.checks.cuda_uses import (
     lacks_a_package,
     name_uses,
     possible_backends,
+    truth_switches,
 )
 from obelisk_lint.checks.packages import package_imported
 from obelisk_lint.checks.plugin import Check, Context, Hit
@@ -153,7 +154,8 @@ def _by_surroundings(context: Context, use: PythonUse) -> Iterator[Exemption]:
     owner = context.graph.owner(use)
     if _is_bound(context):
         yield Exemption.BOUND_FILE
-    if use.guard.conditional and lacks_a_package(context.target, use.needed_names):
+    is_an_option = any(each.outcome for each in truth_switches(use.guard))
+    if is_an_option and lacks_a_package(context.target, use.needed_names):
         yield Exemption.CUDA_ONLY_OPTION
     is_of_streams = use.name in _OF_STREAMS and owner.kind == "function"
     if is_of_streams and owner in _owners_of_raw_streams(context):

@@ -10,7 +10,6 @@ from typing import NamedTuple
 
 from obelisk_lint.project.imports import PACKAGE_FILE
 from obelisk_lint.semantic.references import ALWAYS, References
-from obelisk_lint.semantic.roles import WORD
 from obelisk_lint.source import Span
 
 _HUB_MODULE = "hubconf"  # `torch.hub.load` calls any of its functions
@@ -18,16 +17,14 @@ _HUB_MODULE = "hubconf"  # `torch.hub.load` calls any of its functions
 _Modules = Mapping[str, list[str]]  # each with the parts of its path
 
 
-class Unused(NamedTuple):
+class Unreached(NamedTuple):
     """What nothing in the project runs, of one file."""
 
     definitions: Mapping[str, Sequence[Span]]  # by name, the code that runs only if it is used
     self_tests: Sequence[Span]
-    is_never_built: bool
-    is_never_trained: bool
 
 
-def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
+def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unreached]:
     modules = {path: _module_parts(path) for path in files}
     imported = _imported(files, modules)
     reached = _reached(files, _opened(files, modules, imported, root))
@@ -35,13 +32,10 @@ def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unused]:
     # The files at the top are the ones that a user tries, whatever the manual names.
     below = (path for path in imported if len(modules[path]) > len(root.parts) + 1)
     only_imported = {path for path in below if modules[path][-1] not in started}
-    unbuilt, trains = _never_built(files), any(each.role.trains for each in files.values())
     return {
-        path: Unused(
+        path: Unreached(
             {name: spans for name, spans in each.bodies.items() if (path, name) not in reached},
             each.role.self_tests if path in only_imported else (),
-            path in unbuilt,
-            not trains,
         )
         for path, each in files.items()
     }
@@ -111,27 +105,6 @@ def _imported(files: Mapping[str, References], modules: _Modules) -> set[str]:
         for path, parts in modules.items()
         if any(_leads_to(parts, *by) for by in importers[parts[-1]])
     }
-
-
-def _never_built(files: Mapping[str, References]) -> set[str]:
-    """The native sources that no build can get to, and that none of the others includes."""
-
-    def can_get_to(user: str, source: str) -> bool:
-        """Below its own folder, or down a way whose first step it names."""
-        shared = Path(os.path.commonpath([user, source]))
-        first_step = WORD.findall(Path(source).relative_to(shared).parts[0])[:1]
-        return shared == Path(user).parent or all(map(files[user].names, first_step))
-
-    builds = [path for path, each in files.items() if each.role.compiles]
-    sources = {path for path, each in files.items() if each.role.is_native}
-    built = [path for path in sources if any(can_get_to(build, path) for build in builds)]
-    unbuilt = sources.difference(built)
-    for path in built:
-        named = (each for each in unbuilt if files[path].names(Path(each).stem))
-        included = {each for each in named if can_get_to(path, each)}
-        unbuilt -= included
-        built += included
-    return unbuilt
 
 
 def _module_parts(path: str) -> list[str]:

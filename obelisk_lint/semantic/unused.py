@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from contextlib import suppress
 from functools import cache, partial
 from pathlib import Path
+from typing import NamedTuple
 
 from obelisk_lint.base.documents import read_toml
 from obelisk_lint.errors import ObeliskError
@@ -17,9 +18,11 @@ from obelisk_lint.project.pool import run_jobs
 from obelisk_lint.project.scope import kept_by_stamp
 from obelisk_lint.project.settings import PYPROJECT
 from obelisk_lint.semantic.database import Database
-from obelisk_lint.semantic.name_search import Unused, unreached
+from obelisk_lint.semantic.extensions.index import extensions_of
+from obelisk_lint.semantic.name_search import Unreached, unreached
 from obelisk_lint.semantic.references import References, references_in_python, references_in_text
 from obelisk_lint.semantic.sources import Sources
+from obelisk_lint.semantic.unbuilt import never_built
 from obelisk_lint.source import UnreadableError
 
 _REFERENCES = "references"  # the entry of the cache
@@ -37,31 +40,44 @@ _TEXTS = frozenset(  # which may name code, whether or not they are checked
         ".cfg",
         ".jsonnet",
         ".pyx",
+        ".bazel",
+        ".build",
+        ".vcxproj",
     }
 )
 _BUILD_TABLES = frozenset({"project", "build-system"})
 
 
-def unused_in(
-    database: Database, files: Iterable[Path], named: Iterable[Path]
-) -> dict[Path, Unused]:
+class Unused(NamedTuple):
+    """What an application does not do."""
+
+    code: Mapping[Path, Unreached] = {}  # of each file that is judged
+    unbuilt: Set[Path] = frozenset()
+    is_never_trained: bool = False
+
+
+def unused_in(database: Database, files: Iterable[Path], named: Sequence[Path]) -> Unused:
     """Nothing in a library is unused. The `named` files count as users even if ignored."""
     root = database.project.root
     if not _is_a_whole_repository(root):
-        return {}
+        return Unused()
     is_packaged = cache(_is_packaged)
     judged = [path for path in files if not any(map(is_packaged, _folders(path, root)))]
     if not judged:
-        return {}
+        return Unused()
     overlay = database.workspace.overlay
     unsaved = (path for path in overlay if Path(path).is_relative_to(root))
     paths = {*project_files(root, database.project.exclude, _may_name_code), *unsaved}
     paths.update(map(str, named))
     found = kept_by_stamp(database.cache, _REFERENCES, paths, overlay, partial(_read, database))
     if not any(each.role.has_a_main_test for each in found.values()):
-        return {}
-    unused = unreached(found, root)
-    return {path: unused[str(path)] for path in judged if str(path) in unused}
+        return Unused()
+    code = unreached(found, root)
+    unbuilt = never_built(judged, found)
+    for extension in extensions_of(database, named) if unbuilt else ():
+        unbuilt.difference_update(map(Path, extension.sources))
+    trains = any(each.role.trains for each in found.values())
+    return Unused({path: code[str(path)] for path in judged}, unbuilt, not trains)
 
 
 def _is_a_whole_repository(root: Path) -> bool:
@@ -90,7 +106,7 @@ def _is_packaged(folder: Path) -> bool:
 
 
 def _may_name_code(path: Path) -> bool:
-    is_a_text = path.suffix.lower() in _TEXTS or path.name == "Procfile"
+    is_a_text = path.suffix.lower() in _TEXTS or path.stem in ("Procfile", "BUILD", "Makefile")
     return is_a_text or _is_a_readme(path) or bool(recognised_format(path))
 
 

@@ -231,7 +231,7 @@ def test_it_is_still_ported(project):
     assert "x.npu()" in (project.root / "helpers.py").read_text()
 
 
-SELF_TEST = "def f():\n    pass\nif __name__ == '__main__':\n    for x in f():\n        x.cuda()\n"
+SELF_TEST = "if __name__ == '__main__':\n    for x in torch.ones(2):\n        x.cuda()\n"
 WITH_A_SELF_TEST = APPLICATION | {"helpers.py": "import lib.net\n", "lib/net.py": SELF_TEST}
 
 
@@ -249,6 +249,10 @@ def test_the_self_test_of_a_module_that_is_only_imported_is_a_note(project):
         {"README.md": "Run `python lib/net.py`.\n"},
         {"run.sh": "python -m lib.net\n"},
         {"other.py": "import os\nos.system('python lib/net.py')\n"},
+        {"lib/net.py": SELF_TEST.replace("torch.ones(2)", "f()")},
+        {"lib/net.py": f"{SELF_TEST}    x.backward()\n"},
+        {"lib/net.py": f"{SELF_TEST}    torch.save(x, 'x.pt')\n"},
+        {"helpers.py": "import lib.__main__\n", "lib/net.py": "", "lib/__main__.py": SELF_TEST},
         {"lib/net.py": f"import argparse\n{SELF_TEST}"},
         {"lib/net.py": f"import sys\n{SELF_TEST}    print(sys.argv[1])\n"},
         {"lib/net.py": f"{SELF_TEST.replace('x.cuda()', 'f()')}else:\n    x.cuda()\n"},
@@ -261,6 +265,7 @@ def test_a_script_is_no_self_test(project, files):
 
 
 KERNEL = '#include "checks.h"\n__global__ void add(float* x) { x[0] += 1; }\n'
+LOAD = "from where import OPS\nfrom torch.utils.cpp_extension import load\nload('a', [OPS + '.cu'])"
 
 
 @pytest.mark.parametrize(
@@ -276,6 +281,9 @@ KERNEL = '#include "checks.h"\n__global__ void add(float* x) { x[0] += 1; }\n'
         ({"tools/build.sh": "nvcc ../ops/*/*\n"}, "warning"),
         ({"other/Makefile": "", "other/a.cpp": '#include "../ops/csrc/add.cu"\n'}, "warning"),
         ({"setup.py": ""}, "warning"),
+        ({"ops/BUILD": "cuda_library(srcs = glob(['**/*.cu']))\n"}, "warning"),
+        ({"ops/csrc/add.cu": f"// nvcc -shared add.cu\n{KERNEL}"}, "warning"),
+        ({"where.py": "OPS = 'ops/csrc/add'\n", "tools/build.py": LOAD}, "warning"),
     ],
 )
 def test_a_kernel_that_nothing_compiles_is_a_note(project, files, expected):
@@ -296,6 +304,12 @@ def test_a_kernel_that_nothing_compiles_is_a_note(project, files, expected):
         ({"a.py": "from torch.optim import SGD\n"}, "error"),
         ({"a.py": "def main():\n    trainer.train()\n"}, "error"),
         ({"a.py": "trainer.fit(model)\n"}, "error"),
+        ({"a.py": "agent.learn(100)\n"}, "error"),
+        ({"a.py": "wrapper = dict(optimizer=dict(type='SGD'))\n"}, "error"),
+        ({"a.py": "explain(x.new_ones(1, requires_grad=True))\n"}, "error"),
+        ({"a.py": "x.new_ones(1, requires_grad=False)\n"}, "note"),
+        ({"a.py": "nn.Parameter(x, requires_grad=True)\n"}, "note"),
+        ({"README.md": "## Train\n"}, "error"),
         ({"run.sh": "mim train mmseg config.py\n"}, "error"),
         ({"pyproject.toml": "[project]\n"}, "error"),
     ],

@@ -168,19 +168,24 @@ def _hits(context: CardContext, status: Status) -> list[Hit]:
 def _a_dtype_once(
     found: Iterable[tuple[Site, Fault, Hit]], graph: ModuleGraph
 ) -> Iterator[tuple[Site, Hit]]:
-    """One choice of dtype mends `f(a.double(), b.double())`, and all that falls back after it."""
     firsts: dict[object, Span] = {}
     for site, fault, hit in found:
         is_shown = hit.level != "note" and hit.confidence != "possible"
-        if is_shown and fault.verdict.scope == "dtype":
-            key = site.span.row, site.span.cell, hit.cause, hit.level, site.guard
-            if firsts.setdefault(key, site.span) != site.span:
-                hit = as_a_note(hit, "The same is reported on this line.")
-        elif is_shown and _falls_back_for_float64(site, fault):
-            first = firsts.setdefault((graph.owner(site), site.guard, fault.phase), site.span)
-            if first != site.span and graph.owner(site).kind == "function":
-                hit = as_a_note(hit, f"This function's float64 is reported at line {first.line}.")
+        if is_shown and (choice := _choice_of_dtype(site, fault, hit, graph)):
+            first = firsts.setdefault((choice, site.guard), site.span)
+            where = "on this line" if first.row == site.span.row else f"at line {first.line}"
+            hit = hit if first == site.span else as_a_note(hit, f"The same is reported {where}.")
         yield site, hit
+
+
+def _choice_of_dtype(site: Site, fault: Fault, hit: Hit, graph: ModuleGraph) -> object:
+    """One mends `f(a.double(), b.double())`, or all in a function that falls back for float64."""
+    if fault.verdict.scope == "dtype":
+        return site.span.row, site.span.cell, hit.cause, hit.level
+    owner = graph.owner(site)
+    return (
+        owner.kind == "function" and _falls_back_for_float64(site, fault) and (owner, fault.phase)
+    )
 
 
 def _falls_back_for_float64(site: Site, fault: Fault) -> bool:

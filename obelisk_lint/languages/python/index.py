@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import chain
 
-from obelisk_lint.languages.python.facts import Facts, ParameterFacts, Term, TermKind
+from obelisk_lint.languages.python.facts import Block, Facts, ParameterFacts, Term, TermKind
 
 _VARIABLES = frozenset({"merge", "captured", "narrowed"})
 _LONGEST_CHAIN = 100
@@ -159,14 +159,17 @@ class FactsIndex:
             return self.parameters[index][0]
         return self._functions_of_blocks[term.block]
 
-    def is_conditional(self, index: int) -> bool:
-        """Whether a term's function can run to its end without it."""
+    def branches_around(self, index: int) -> Iterator[Block]:
+        """Those in a term's own function, from the inside out."""
         block = self._facts.blocks[self._facts.terms[index].block]
         while block.kind not in ("module", "function"):
-            if block.kind in ("then", "else") and block.terms[0] not in self.tests_that_raise:
-                return True
+            if block.kind in ("then", "else"):
+                yield block
             block = self._facts.blocks[block.parent]
-        return False
+
+    def is_conditional(self, index: int) -> bool:
+        """Whether a term's function can run to its end without it."""
+        return any(b.terms[0] not in self.tests_that_raise for b in self.branches_around(index))
 
     def has_a_main_test(self) -> bool:
         return any(map(self.is_main_test, self.tests))

@@ -14,6 +14,7 @@ from obelisk_lint.semantic.uses.callees import (
     is_in_a_dataset,
     is_own,
     library_function,
+    sources,
 )
 from obelisk_lint.semantic.uses.flows import argument_of, follow
 from obelisk_lint.semantic.uses.records import FileContents
@@ -38,10 +39,10 @@ def contents_of(module: Module, call: int) -> FileContents | None:
     files = _files(module, call, 0)
     labels = " ".join(label for file in files for label in _labels(module, file))
     callees = (terms[terms[each].inputs[0]] for each in receivers if each is not None)
-    restores_weights = any(each.name == "load_state_dict" for each in callees)
-    if _follows_its_saving(module, call, restores_weights):
+    restored = [each.inputs[0] for each in callees if each.matches("attribute", "load_state_dict")]
+    if _was_just_saved(module, call) or any(_was_just_trained(module, e, call) for e in restored):
         return "fresh"
-    if restores_weights:
+    if restored:
         return None
     if _COUNTERS.search(labels):
         return "counters"
@@ -59,36 +60,36 @@ def _files(module: Module, call: int, position: int) -> list[int]:
     return named or [i for i in given[position : position + 1] if terms[i].kind != "keyword"]
 
 
-def _follows_its_saving(module: Module, load: int, restores_weights: bool) -> bool:
-    """Its function has saved that file, or has trained and now goes back to its best weights."""
-    saves = [each for each in _calls_before(module, load, "save") if _is_pytorchs(module, each)]
+def _was_just_saved(module: Module, load: int) -> bool:
+    saves = (
+        each for each in _sure_calls_before(module, load, "save") if _is_pytorchs(module, each)
+    )
     written = {_spelling(module, file) for each in saves for file in _files(module, each, 1)}
-    if any(_spelling(module, file) in written for file in _files(module, load, 0)):
-        return True
-    return restores_weights and bool(_calls_before(module, load, "backward"))
+    return any(_spelling(module, file) in written for file in _files(module, load, 0))
 
 
-def _calls_before(module: Module, later: int, name: str) -> list[int]:
-    """Those in the same function, but not in the other branch of a test."""
-    index, sides = module.index, _sides(module, later)
-    calls = (call for each in index.attributes.get(name, ()) for call in index.calls_of(each))
-    return [
-        call
-        for call in calls
-        if call < later and index.function_of(call) == index.function_of(later)
-        if all(sides.get(test, side) == side for test, side in _sides(module, call).items())
-    ]
+def _was_just_trained(module: Module, model: int, load: int) -> bool:
+    """Then it goes back to its best weights, as after early stopping."""
+    terms, index = module.facts.terms, module.index
+    modes = (terms[terms[each].inputs[0]] for each in _sure_calls_before(module, load, "train"))
+    steps = (each for each in index.attributes.get("backward", ()) if each < load)
+    return _spelling(module, model) in {
+        _spelling(module, each.inputs[0]) for each in modes
+    } and any(index.function_of(each) == index.function_of(load) for each in steps)
 
 
-def _sides(module: Module, index: int) -> dict[int, str]:
-    """For each test around a term, the branch that it is in."""
-    blocks, found = module.facts.blocks, {}
-    block = blocks[module.facts.terms[index].block]
-    while block.kind not in ("module", "function"):
-        if block.kind in ("then", "else"):
-            found[block.terms[0]] = str(block.kind)
-        block = blocks[block.parent]
-    return found
+def _sure_calls_before(module: Module, later: int, name: str) -> Iterator[int]:
+    """Those in the same function that have been made whenever the later term is reached."""
+    index = module.index
+
+    def branches(term: int) -> set[object]:
+        around = index.branches_around(term)
+        return {(each.kind, frozenset(sources(module, each.terms[0]))) for each in around}
+
+    for call in (call for each in index.attributes.get(name, ()) for call in index.calls_of(each)):
+        is_beside = call < later and index.function_of(call) == index.function_of(later)
+        if is_beside and branches(call) <= branches(later):
+            yield call
 
 
 def _is_pytorchs(module: Module, call: int) -> bool:
@@ -97,7 +98,7 @@ def _is_pytorchs(module: Module, call: int) -> bool:
 
 
 def _spelling(module: Module, file: int, depth: int = 0) -> object:
-    """Equal for two paths that are made alike, but for a computed number such as a rank."""
+    """Equal for two values that are made alike, but for a computed number such as a rank."""
     origin = module.index.origin(file)
     term = module.facts.terms[origin]
     if term.kind in ("str", "int", "global"):
