@@ -15,7 +15,12 @@ from pygls.lsp.client import LanguageClient
 
 from benchmarks.speed import Bench, one_line_statements
 
-FILES = {"the median model": 0.5, "a large model": 0.9, "the largest model": 0.999}
+FILES = {
+    "the median model": 0.5,
+    "a large model": 0.9,
+    "the second largest": 0.99,
+    "the largest model": 0.999,
+}
 PAIRS = 11
 
 
