@@ -27,9 +27,8 @@ _GRADIENTS = frozenset(
     | {"fit", "fit_one_cycle", "fine_tune", "learn"}
 )
 _FOR_A_TRAINER = frozenset({"optimizer", "training_step", "configure_optimizers"})
-_TRAINING_WORDS = frozenset(
-    {"train", "trainer", "optimizer", "finetune"}
-)  # for a library's command
+# A script or a manual may start a library's own command for training.
+_TRAINING_WORDS = frozenset({"train", "trainer", "optimizer", "finetune"})
 _BUILD_WORDS = frozenset({"cu", "cuh", "nvcc", "cmake", "cpp_extension"})
 
 

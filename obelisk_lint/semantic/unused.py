@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from obelisk_lint.base.documents import read_toml
 from obelisk_lint.errors import ObeliskError
-from obelisk_lint.languages.formats import recognised_format
+from obelisk_lint.languages.formats import Format, format_of, recognised_format
 from obelisk_lint.project.discovery import is_python, project_files
 from obelisk_lint.project.imports import PACKAGE_FILE
 from obelisk_lint.project.pool import run_jobs
@@ -62,7 +62,8 @@ def unused_in(database: Database, files: Iterable[Path], named: Sequence[Path]) 
     if not _is_a_whole_repository(root):
         return Unused()
     is_packaged = cache(_is_packaged)
-    judged = [path for path in files if not any(map(is_packaged, _folders(path, root)))]
+    code_files = (path for path in files if format_of(path) in (None, Format.NATIVE))
+    judged = [path for path in code_files if not any(map(is_packaged, _folders(path, root)))]
     if not judged:
         return Unused()
     overlay = database.workspace.overlay

@@ -320,3 +320,11 @@ def test_a_fault_of_the_backward_pass_is_a_note_where_nothing_trains(project, fi
     project.write({**APPLICATION, "helpers.py": helpers, "card.toml": card, **files})
     found = project.findings("check", "helpers.py", "--card", "card.toml")
     assert [each["level"] for each in found] == [expected]
+
+
+def test_a_list_of_requirements_starts_no_search(project, monkeypatch):
+    read = []
+    monkeypatch.setattr("obelisk_lint.semantic.unused.references_in_python", read.append)
+    project.write({**APPLICATION, "requirements.txt": "flash-attn\n"})
+    assert project.findings("inspect", "requirements.txt", "--target", "npu")
+    assert read == []
