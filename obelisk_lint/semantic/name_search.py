@@ -25,7 +25,11 @@ class Unreached(NamedTuple):
 
 
 def unreached(files: Mapping[str, References], root: Path) -> dict[str, Unreached]:
-    modules = {path: _module_parts(path) for path in files}
+    modules = {
+        path: _module_parts(path)
+        for path, each in files.items()
+        if each.bodies or each.starred or each.role.self_tests
+    }
     imported = _imported(files, modules)
     reached = _reached(files, _opened(files, modules, imported, root))
     started = set[str]().union(*(each.role.starts for each in files.values()))

@@ -57,9 +57,11 @@ def role_of_python(parsed: Parsed) -> FileRole:
     names = set(WORD.findall(" ".join(named)))
     trains = not names.isdisjoint(_GRADIENTS) or _calls_train(parsed) or _prepares_training(parsed)
     is_a_program = trains or "save" in names or not names.isdisjoint(_COMMAND_LINES)
+    has_a_main_test = index.has_a_main_test()
+    may_test_itself = has_a_main_test and not is_a_program and parsed.path.stem != "__main__"
     return FileRole(
-        index.has_a_main_test(),
-        () if is_a_program or parsed.path.stem == "__main__" else _self_tests(parsed),
+        has_a_main_test,
+        _self_tests(parsed) if may_test_itself else (),
         _started(strings),
         trains,
         not _BUILD_WORDS.isdisjoint([*names, *WORD.findall(strings)]),

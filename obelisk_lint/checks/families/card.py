@@ -183,9 +183,9 @@ def _choice_of_dtype(site: Site, fault: Fault, hit: Hit, graph: ModuleGraph) -> 
     if fault.verdict.scope == "dtype":
         return site.span.row, site.span.cell, hit.cause, hit.level
     owner = graph.owner(site)
-    return (
-        owner.kind == "function" and _falls_back_for_float64(site, fault) and (owner, fault.phase)
-    )
+    if owner.kind == "function" and _falls_back_for_float64(site, fault):
+        return owner, fault.phase
+    return None
 
 
 def _falls_back_for_float64(site: Site, fault: Fault) -> bool:

@@ -159,9 +159,9 @@ class FactsIndex:
             return self.parameters[index][0]
         return self._functions_of_blocks[term.block]
 
-    def branches_around(self, index: int) -> Iterator[Block]:
+    def branches_around(self, term: Term) -> Iterator[Block]:
         """Those in a term's own function, from the inside out."""
-        block = self._facts.blocks[self._facts.terms[index].block]
+        block = self._facts.blocks[term.block]
         while block.kind not in ("module", "function"):
             if block.kind in ("then", "else"):
                 yield block
@@ -169,7 +169,8 @@ class FactsIndex:
 
     def is_conditional(self, index: int) -> bool:
         """Whether a term's function can run to its end without it."""
-        return any(b.terms[0] not in self.tests_that_raise for b in self.branches_around(index))
+        around = self.branches_around(self._facts.terms[index])
+        return any(each.terms[0] not in self.tests_that_raise for each in around)
 
     def has_a_main_test(self) -> bool:
         return any(map(self.is_main_test, self.tests))

@@ -114,11 +114,7 @@ class TermReader:
 
     def tests_before(self, term: Term) -> Iterator[int]:
         """Those of the branches that it is in, within its function."""
-        blocks = self.module.facts.blocks
-        block = blocks[term.block]
-        while block.kind not in ("module", "function"):
-            yield from block.terms if block.kind in ("then", "else") else ()
-            block = blocks[block.parent]
+        return (test for each in self.module.index.branches_around(term) for test in each.terms)
 
     def mark(self, index: int, kind: Fate | Origin, at: int) -> None:
         if self.can_hold_a_name(index):

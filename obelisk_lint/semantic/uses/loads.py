@@ -72,10 +72,10 @@ def _was_just_trained(module: Module, model: int, load: int) -> bool:
     """Then it goes back to its best weights, as after early stopping."""
     terms, index = module.facts.terms, module.index
     modes = (terms[terms[each].inputs[0]] for each in _sure_calls_before(module, load, "train"))
+    if _spelling(module, model) not in {_spelling(module, each.inputs[0]) for each in modes}:
+        return False
     steps = (each for each in index.attributes.get("backward", ()) if each < load)
-    return _spelling(module, model) in {
-        _spelling(module, each.inputs[0]) for each in modes
-    } and any(index.function_of(each) == index.function_of(load) for each in steps)
+    return index.function_of(load) in map(index.function_of, steps)
 
 
 def _sure_calls_before(module: Module, later: int, name: str) -> Iterator[int]:
@@ -83,7 +83,7 @@ def _sure_calls_before(module: Module, later: int, name: str) -> Iterator[int]:
     index = module.index
 
     def branches(term: int) -> set[object]:
-        around = index.branches_around(term)
+        around = index.branches_around(module.facts.terms[term])
         return {(each.kind, frozenset(sources(module, each.terms[0]))) for each in around}
 
     for call in (call for each in index.attributes.get(name, ()) for call in index.calls_of(each)):

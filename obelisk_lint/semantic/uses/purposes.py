@@ -138,7 +138,7 @@ class Purposes:
         tests: set[int] = set()
         for index, term in enumerate(self._terms):
             if self._names_a_device(index, term) or self._moves_to_cuda(index, term):
-                tests.update(t for b in self._module.index.branches_around(index) for t in b.terms)
+                tests.update(t for b in self._module.index.branches_around(term) for t in b.terms)
         # A function that answers no where there is no CUDA only asks a question.
         answers = (t for t in self._terms if t.kind == "return" and blocks[t.block].kind == "then")
         refusals = (t for t in answers if self._terms[t.inputs[0]].matches("constant", "False"))
